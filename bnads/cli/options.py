@@ -1,0 +1,46 @@
+"""Options that several commands share, so that each means the same everywhere."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from bnads.core.errors import InputError, OutputError
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file from `bnads fit`.")]
+Output = Annotated[Path, Option("--out", "-o", metavar="FILE", help="The file to write.")]
+AsJson = Annotated[bool, Option("--json", help="Print the answer as JSON.")]
+Seed = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
+Ads = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The catalog: ad, bid, pays_on, advertiser, category."),
+]
+Givens = Annotated[
+    list[str] | None,
+    Option("--given", metavar="NAME=VALUE", help="A feature of the visitor. Repeat for more."),
+]
+
+
+def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
+    """The NAME=VALUE pairs of a repeated option."""
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise InputError(f"{option} takes NAME=VALUE, not {text!r}.")
+        if found.setdefault(name.strip(), value) != value:
+            raise InputError(f"{option} sets {name.strip()!r} twice.")
+    return found
+
+
+def names(text: str | None) -> list[str] | None:
+    """The names of a comma-separated option."""
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def protect_inputs(out: Path, *inputs: Path | str | None) -> None:
+    """Refuse to write a result over a file that the command reads."""
+    for source in inputs:
+        if source is not None and out.exists() and Path(source).exists() and out.samefile(source):
+            raise OutputError(f"{out} is an input of this command. Write to another file.")

@@ -1,0 +1,1 @@
+"""The words that every layer shares: errors, limits, features, ads and the forecast seam."""

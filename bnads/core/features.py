@@ -1,0 +1,166 @@
+"""Visitor features, and turning what a user says about a visitor into their states."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from bnads.core.errors import QueryError, listed, unknown_name
+from bnads.core.labels import BLANK, OTHER, as_number, as_text, bin_labels, fold
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from bnads.core.arrays import Ints
+
+Given = Mapping[str, Any]
+UNKNOWN = -1  # the state of a feature that is summed over
+_TYPED_NUMBER = re.compile(r"^\s*[$€£]|,(?=\d{3}(?!\d))")  # as in $52,000
+
+
+class Feature(msgspec.Struct, frozen=True):
+    """A feature and its states. A binned number has its bins, in order, as its first labels."""
+
+    name: str
+    labels: tuple[str, ...]
+    edges: tuple[float, ...] = ()
+    pooled: tuple[str, ...] = ()  # rare labels that share the state OTHER
+
+    @classmethod
+    def binned(cls, name: str, edges: Iterable[float]) -> Feature:
+        """A number cut at `edges`."""
+        cuts = tuple(edges)
+        return cls(name, bin_labels(cuts), cuts)
+
+
+class _States:
+    """Finds one feature's state for a value."""
+
+    def __init__(self, feature: Feature) -> None:
+        self.feature = feature
+        self.exact = {label: state for state, label in enumerate(feature.labels)}
+        spelt = self.exact | dict.fromkeys(feature.pooled, self.exact[OTHER])
+        self.folded = {fold(label): state for label, state in spelt.items()}
+        if BLANK in spelt:
+            self.folded[""] = spelt[BLANK]
+        self.numeric: dict[float | None, int] = {}
+        for label, state in spelt.items():
+            number = as_number(label)  # "1" and "01" are distinct, so the number 1.0 is neither
+            self.numeric[number] = state if self.numeric.get(number, state) == state else UNKNOWN
+        self.numeric[None] = UNKNOWN
+
+    def find(self, value: object) -> int:
+        edges = self.feature.edges
+        if edges and type(value) in (int, float) and (number := as_number(value)) is not None:
+            return bisect_right(edges, number)
+        text = as_text(value)
+        if (state := self.folded.get(fold(text))) is not None:
+            return state
+        if edges:
+            number = as_number(_TYPED_NUMBER.sub("", text))
+            return UNKNOWN if number is None else bisect_right(edges, number)
+        if re.match(r"\s*0\d", text):
+            return UNKNOWN
+        return self.numeric.get(as_number(value), UNKNOWN)
+
+
+class Vocabulary:
+    """The features that a question may give. `ignored` names are accepted and have no effect."""
+
+    def __init__(self, features: Iterable[Feature], ignored: Iterable[str] = ()) -> None:
+        self.features = tuple(features)
+        self.ignored = tuple(ignored)
+        self.names = tuple(feature.name for feature in self.features)
+        self._states = [_States(feature) for feature in self.features]
+        self._exact = {s.feature.name: (i, s.exact) for i, s in enumerate(self._states)}
+        self._columns: dict[str, int | None] = {fold(name): None for name in self.ignored}
+        self._columns |= {fold(name): i for i, name in enumerate(self.names)}
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._columns
+
+    def column(self, name: object) -> int | None:
+        """A feature's index; None for an ignored name; an error for an unknown one."""
+        try:
+            return self._columns[fold(str(name))]
+        except KeyError:
+            raise QueryError(unknown_name("feature", name, self.names)) from None
+
+    def encode(self, given: Given) -> tuple[Ints, tuple[str, ...]]:
+        """One visitor's states, shaped [1, feature], and notices about what was given."""
+        states = [UNKNOWN] * len(self.features)
+        try:
+            for name, value in given.items():  # Exact spellings: the ad server's hot path.
+                column, exact = self._exact[name]
+                states[column] = exact[value]
+        except (KeyError, TypeError, AttributeError):
+            return self._encode_loosely(given)
+        return np.array([states], np.int16), ()
+
+    def _encode_loosely(self, given: Given) -> tuple[Ints, tuple[str, ...]]:
+        if not hasattr(given, "items"):
+            raise QueryError("`given` must map features to values, as in {'credit': 'good'}.")
+        states: dict[int, int] = {}
+        notices = []
+        for name, value in given.items():
+            column = self._exact[name][0] if name in self._exact else self.column(name)
+            if column is None:
+                notices.append(f"{name} is not a feature of this model and has no effect.")
+                continue
+            if column in states:
+                raise QueryError(f"The feature {self.names[column]!r} is given twice.")
+            finder = self._states[column]
+            if type(value) is str and value in finder.exact:
+                states[column] = finder.exact[value]
+            elif _is_null(name, value):
+                states[column] = UNKNOWN
+            else:
+                states[column] = finder.find(value)
+                if states[column] == UNKNOWN and value != "":
+                    notices.append(
+                        f"{name}={value} was never seen, so {name} is treated as unknown. "
+                        f"Seen: {listed(finder.feature.labels)}."
+                    )
+        row = [states.get(column, UNKNOWN) for column in range(len(self.features))]
+        return np.array([row], np.int16), tuple(notices)
+
+    def encode_table(self, visitors: pl.DataFrame) -> tuple[Ints, tuple[str, ...]]:
+        """States of a table of visitors, shaped [visitor, feature]. Other columns are ignored."""
+        import polars as pl
+
+        states = np.full((visitors.height, len(self.features)), UNKNOWN, np.int16)
+        notices = []
+        for cells in visitors.iter_columns():
+            if (column := self._columns.get(fold(cells.name))) is None:
+                continue
+            if cells.dtype.is_nested() or cells.dtype == pl.Object:
+                raise QueryError(f"The column {cells.name!r} must hold one value a visitor.")
+            if not cells.dtype.is_numeric():
+                cells = cells.cast(pl.String)
+            values = [v for v in cells.unique().sort() if not _is_null(cells.name, v)]
+            found = [self._states[column].find(value) for value in values]
+            if values:
+                states[:, column] = cells.replace_strict(
+                    values, found, default=UNKNOWN, return_dtype=pl.Int16
+                ).to_numpy()
+            unseen = [v for v, s in zip(values, found, strict=True) if s == UNKNOWN and v != ""]
+            if unseen:
+                notices.append(f"{cells.name}: never seen, so unknown: {listed(unseen)}.")
+        return states, tuple(notices)
+
+    def decode(self, states: Ints) -> dict[str, str]:
+        """The known features of one visitor's states, shaped [feature], as labels."""
+        pairs = zip(self.features, states.tolist(), strict=True)
+        return {feature.name: feature.labels[state] for feature, state in pairs if state >= 0}
+
+
+def _is_null(name: object, value: object) -> bool:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise QueryError(f"{name} must be one value, not a {type(value).__name__}.")
+    # NaN and NaT differ from themselves; pandas' NA answers with itself.
+    return value is None or ((value != value) is not False and (value != value) is not np.False_)
