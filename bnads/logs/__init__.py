@@ -1,0 +1,43 @@
+"""Files and frames in, checked counts out: the only code that reads a user's tables.
+
+Names are imported on first use, so that loading a model's summary does not load Polars.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bnads.logs.layout import FeatureSpec, Layout
+from bnads.logs.options import LogKeywords, LogOptions, Source, Sources
+from bnads.logs.summary import Summary
+
+if TYPE_CHECKING:
+    from bnads.logs.catalogs import default_catalog, read_catalog
+    from bnads.logs.counting import count_log, read_rows, update_counts
+    from bnads.logs.counts import Counts
+    from bnads.logs.rows import Rows
+    from bnads.logs.visitors import read_visitors
+    from bnads.logs.writing import write_table
+
+__all__ = [
+    "Counts", "FeatureSpec", "Layout", "LogKeywords", "LogOptions", "Rows", "Source", "Sources",
+    "Summary", "count_log", "default_catalog", "read_catalog", "read_rows", "read_visitors",
+    "update_counts", "write_table",
+]  # fmt: skip
+
+_MODULES = {
+    "Counts": "counts",
+    "Rows": "rows",
+    "count_log": "counting",
+    "default_catalog": "catalogs",
+    "read_catalog": "catalogs",
+    "read_rows": "counting",
+    "read_visitors": "visitors",
+    "update_counts": "counting",
+    "write_table": "writing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,81 @@
+"""How a user steers the reading of a log."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import date
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+from bnads.core.errors import InputError, unknown_name
+from bnads.core.files import PathLike
+from bnads.logs.layout import FeatureSpec
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+Source: TypeAlias = "PathLike | pd.DataFrame | pl.DataFrame | pl.LazyFrame"
+Sources: TypeAlias = "Source | Sequence[Source]"
+
+_CHOICES = {"blank": ("no", "pending"), "dates": ("dmy", "mdy"), "decimal": (".", ",")}
+
+
+class LogKeywords(TypedDict, total=False):
+    """The keywords that every function reading a log accepts. `LogOptions` explains each."""
+
+    columns: Mapping[str, str] | None
+    stages: Sequence[str] | None
+    features: Sequence[str] | None
+    ignore: Sequence[str] | None
+    outcomes: Sources | None
+    blank: str | None
+    as_of: str | date | None
+    dates: str | None
+    decimal: str | None
+    cluster: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """What a log cannot say for itself. Each is worked out from the log when left as None."""
+
+    columns: Mapping[str, str] | None = None  # role -> column
+    stages: Sequence[str] | None = None  # the funnel's columns, in order
+    features: Sequence[str] | None = None  # use these columns as features, and no others
+    ignore: Sequence[str] | None = None  # columns to read past
+    outcomes: Sources | None = None  # files of clicks and conversions to join to the log
+    blank: str | None = None  # what a blank beside noes means: "no" or "pending"
+    as_of: str | date | None = None  # use only what was known by then
+    dates: str | None = None  # the order of 01/02/2024: "dmy" or "mdy"
+    decimal: str | None = None  # the decimal mark of 1,234: "." or ","
+    cluster: str | None = None  # a Dask scheduler's address, or "local"
+    declared: Sequence[FeatureSpec] = ()  # an expert's features: always used, with these bins
+    barred: Sequence[str] = ()  # an expert's barred attributes, which the log need not have
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) is not None and value not in choices:
+                raise InputError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}.")
+        for name in ("stages", "features", "ignore"):
+            object.__setattr__(self, name, _names(name, getattr(self, name)))
+        if self.columns is not None and not isinstance(self.columns, Mapping):
+            raise InputError("columns must map roles to columns, as in {'ad': 'item_id'}.")
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> LogOptions:
+        """Options from a caller's keywords; a misspelt one is an error with the nearest name."""
+        for name in keywords.keys() - {field.name for field in fields(cls)}:
+            raise InputError(unknown_name("option", name, LogKeywords.__annotations__))
+        return cls(**keywords)
+
+
+def _names(option: str, value: Any) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return tuple(name.strip() for name in value.split(",") if name.strip())
+    try:
+        return tuple(map(str, value))
+    except TypeError:
+        raise InputError(f"{option} must be a list of column names, not {value!r}.") from None

@@ -1,0 +1,64 @@
+"""What reading a log found, for the person who handed it over."""
+
+from html import escape
+from typing import Any
+
+import msgspec
+
+from bnads.core.errors import listed
+from bnads.core.text import html_table, percent, text_table
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """Rows read, roles matched, features used and left out, the funnel's totals, and notes."""
+
+    rows: int = 0
+    sources: tuple[str, ...] = ()
+    ads: int = 0
+    roles: dict[str, str] = {}
+    features: dict[str, str] = {}  # name -> its bins or labels, in words
+    left_out: dict[str, str] = {}  # column -> why
+    totals: dict[str, int | float] = {}  # impressions and each stage, as the log states them
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as plain data."""
+        return msgspec.to_builtins(self)
+
+    def __str__(self) -> str:
+        tables = [text_table(header, rows, left=left) for header, rows, left in self._tables()]
+        return "\n\n".join([self._headline(), *tables, "\n".join(self.notes)]).rstrip()
+
+    def _repr_html_(self) -> str:
+        tables = [html_table(header, rows, left=left) for header, rows, left in self._tables()]
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        return f"<p>{escape(self._headline())}</p>{''.join(tables)}<ul>{notes}</ul>"
+
+    def _headline(self) -> str:
+        if not self.sources:
+            return "No log has been read."
+        return f"Read {self.rows:,} rows from {listed(self.sources, 4)}; {self.ads:,} ads in all."
+
+    def _tables(self) -> list[tuple[list[str], list[list[str]], int]]:
+        tables = [
+            (["column", "use"], self._uses(), 2),
+            (["funnel", "total", "rate"], self._funnel(), 1),
+        ]
+        return [table for table in tables if table[1]]
+
+    def _uses(self) -> list[list[str]]:
+        reasons: dict[str, list[str]] = {}
+        for name, why in self.left_out.items():
+            reasons.setdefault(why, []).append(name)
+        return [
+            *([name, role] for role, name in self.roles.items()),
+            *([name, f"feature: {states}"] for name, states in self.features.items()),
+            *([listed(names, 3), f"left out: {why}"] for why, names in reasons.items()),
+        ]
+
+    def _funnel(self) -> list[list[str]]:
+        before = [0, *self.totals.values()]
+        return [
+            [stage, f"{round(total, 2):,}", percent(total / reached) if reached else ""]
+            for (stage, total), reached in zip(self.totals.items(), before, strict=False)
+        ]
