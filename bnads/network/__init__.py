@@ -1,0 +1,1 @@
+"""Fitted networks: exact inference, intervals, the model file and export to pgmpy."""
