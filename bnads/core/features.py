@@ -44,7 +44,7 @@ class _States:
     def __init__(self, feature: Feature) -> None:
         self.feature = feature
         self.exact = {label: state for state, label in enumerate(feature.labels)}
-        spelt = self.exact | dict.fromkeys(feature.pooled, self.exact[OTHER])
+        spelt = self.exact | dict.fromkeys(feature.pooled, self.exact.get(OTHER, UNKNOWN))
         self.folded = {fold(label): state for label, state in spelt.items()}
         if BLANK in spelt:
             self.folded[""] = spelt[BLANK]
