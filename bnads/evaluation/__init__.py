@@ -1,0 +1,1 @@
+"""Will it earn more? Off-policy estimates, effects, exposure, and measures of a model's fit."""
