@@ -1,0 +1,80 @@
+"""The forecasts for a catalog's ads in every placement of some slate sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import replace
+
+from bnads.core.catalog import Catalog
+from bnads.core.errors import PolicyError
+from bnads.core.forecast import Forecast, Forecaster, Uncertain
+from bnads.core.placements import placements_of
+
+if TYPE_CHECKING:
+    from bnads.core.arrays import Floats
+    from bnads.core.forecast import Visitors
+
+POSTERIOR_DRAWS = 32
+_SMALL_CATALOG = 100  # up to here, one forecast of all ads is cheaper than one for each slate
+
+
+class Board:
+    """Prepares each forecast when it is first needed. Rows are placements, size by size."""
+
+    def __init__(self, forecaster: Forecaster, catalog: Catalog, sizes: Sequence[int]) -> None:
+        self.forecaster, self.catalog = forecaster, catalog
+        self.sizes = np.array(sizes, np.int64)
+        self.placements = placements_of(sizes)
+        self.first_row = dict(zip(sizes, accumulate(sizes, initial=0), strict=False))
+        self._narrowed = lru_cache(256)(self._narrow)
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        """The chance of each ad's paid event."""
+        return self.forecaster.forecast(self.catalog.ads, self.placements)
+
+    @cached_property
+    def posterior(self) -> list[Forecast]:
+        """The same under each of some fixed posterior draws."""
+        if not isinstance(self.forecaster, Uncertain):
+            raise PolicyError("thompson_share needs a model with a posterior. Use random_share.")
+        draws = map(self.forecaster.sample, range(POSTERIOR_DRAWS))
+        return [draw.forecast(self.catalog.ads, self.placements) for draw in draws]
+
+    def around(self, names: Sequence[str]) -> Board:
+        """A board that holds this slate and is cheap to ask about it."""
+        few = len(self.catalog) <= _SMALL_CATALOG
+        return self._narrowed(len(names), None if few else frozenset(names))
+
+    def reach(self, visitor: Visitors) -> Floats:
+        """One visitor's chance of reaching each stage, [placement, ad, stage]."""
+        return self._funnel(visitor).reshape(len(self.placements), len(self.catalog), -1)
+
+    def approval(self, visitors: Visitors) -> Floats:
+        """The chance that an applicant is approved, [visitor, ad], at its lowest placement."""
+        applied, approved = np.split(self._last_steps(visitors), 2, axis=2)
+        ratio = np.divide(approved, applied, out=np.zeros(applied.shape), where=applied > 0)
+        return ratio.min(axis=1)
+
+    @cached_property
+    def _funnel(self) -> Forecast:
+        stages = self.forecaster.stages
+        ads = [replace(ad, pays_on=stage) for ad in self.catalog for stage in stages]
+        return self.forecaster.forecast(ads, self.placements)
+
+    @cached_property
+    def _last_steps(self) -> Forecast:
+        stages = self.forecaster.stages
+        last = stages.index("approve", 1) if "approve" in stages[1:] else len(stages) - 1
+        steps = stages[last - 1 : last + 1]
+        ads = [replace(ad, pays_on=stage) for stage in steps for ad in self.catalog]
+        return self.forecaster.forecast(ads, self.placements)
+
+    def _narrow(self, size: int, names: frozenset[str] | None) -> Board:
+        catalog = self.catalog if names is None else Catalog(self.catalog[name] for name in names)
+        return Board(self.forecaster, catalog, [size])

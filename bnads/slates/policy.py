@@ -1,0 +1,195 @@
+"""What a slate must obey, and how much to explore."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from bnads.core.errors import PolicyError, unknown_name
+from bnads.core.files import PathLike, read_toml
+from bnads.core.labels import as_text, fold
+from bnads.core.limits import MAX_SLATE
+from bnads.slates.conditions import Condition
+
+EVERY_AD = "*"  # in `eligible`, the conditions that a request must meet to be shown any ad
+
+_Count = Annotated[int, Meta(ge=1)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+_Name = str | int
+
+
+class _Table(dict[str, Any]):
+    """A mapping that can be hashed, and so be part of a frozen policy."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_omit_defaults=True):
+    """Slate sizes, business rules and exploration. Rules that contradict raise `PolicyError`.
+
+    min_ads, max_ads: slate sizes; by default those that the log holds.
+    max_per_advertiser, max_per_category: how many ads of one may share a slate.
+    pins: {ad: position}, from 1.
+    exclude: ads never shown.
+    never_together: lists of ads, of which a slate holds at most one.
+    eligible: {ad or "*": {feature: label, [labels] or {"min": x, "max": y, "not": [labels]}}}.
+    min_revenue: the least that an unpinned ad must earn per impression where it is placed.
+    min_approval: the least chance that an applicant is approved.
+    thompson_share, random_share: shares of requests that get a slate chosen on a posterior draw,
+        or a random legal one.
+    """
+
+    min_ads: int | None = None
+    max_ads: int | None = None
+    max_per_advertiser: int | None = None
+    max_per_category: int | None = None
+    pins: Mapping[str, int] = _Table()
+    exclude: Iterable[str] = ()
+    never_together: Iterable[Iterable[str]] = ()
+    eligible: Mapping[str, Mapping[str, Any]] = _Table()
+    min_revenue: float = 0.0
+    min_approval: float = 0.0
+    thompson_share: float = 0.0
+    random_share: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, default in _DEFAULTS:
+            if (value := getattr(self, name)) is not default:
+                checked = default if value is None else _checked(name, value)
+                msgspec.structs.force_setattr(self, name, checked)
+        if self.min_ads and self.max_ads and self.min_ads > self.max_ads:
+            raise PolicyError(f"min_ads {self.min_ads} is more than max_ads {self.max_ads}.")
+        if self.thompson_share + self.random_share > 1 + 1e-9:
+            raise PolicyError("thompson_share and random_share add up to more than 1.")
+        if self.pins:
+            self._check_pins()
+
+    @classmethod
+    def load(cls, path: PathLike) -> Policy:
+        """Read a TOML file whose keys are the arguments of `Policy`."""
+        settings = read_toml(path, dict[str, Any], PolicyError)
+        try:
+            for name in settings.keys() - _TYPES.keys():
+                raise PolicyError(unknown_name("rule", name, _TYPES))
+            return cls(**settings)
+        except PolicyError as error:
+            raise PolicyError(f"{path}: {error}") from None
+
+    def replace(self, **changes: Any) -> Policy:
+        """A copy with some settings changed, checked anew."""
+        return Policy(**(msgspec.structs.asdict(self) | changes))
+
+    def resized(self, min_ads: int | None, max_ads: int | None) -> Policy:
+        """A copy with whichever of the two sizes is given."""
+        sizes = {"min_ads": min_ads, "max_ads": max_ads}
+        return self.replace(**{name: size for name, size in sizes.items() if size is not None})
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The features that the eligibility rules read."""
+        return tuple(sorted({name for rule in self.eligible.values() for name in rule}))
+
+    @property
+    def explores(self) -> bool:
+        """Whether some requests get another slate than the best."""
+        return self.thompson_share + self.random_share > 0
+
+    @property
+    def version(self) -> str:
+        """A short hash of the settings, the same in every process."""
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:12]
+
+    def sizes(self, logged: Iterable[int]) -> tuple[int, ...]:
+        """The slate sizes allowed, given those that the log holds."""
+        held = sorted(set(logged)) or [1]
+        if self.min_ads is None and self.max_ads is None:
+            return tuple(held)
+        most = self.max_ads or max(held[-1], self.min_ads or 1)
+        least = min(held[0], most) if self.min_ads is None else max(self.min_ads, 1)
+        return tuple(range(least, most + 1))
+
+    def _check_pins(self) -> None:
+        excluded = set(map(fold, self.exclude))
+        apart = [set(map(fold, ads)) for ads in self.never_together]
+        for ad, position in self.pins.items():
+            if fold(ad) in excluded:
+                raise PolicyError(f"{ad!r} is both pinned and excluded. Drop one of the two rules.")
+            if self.max_ads and position > self.max_ads:
+                raise PolicyError(
+                    f"{ad!r} is pinned to position {position}, past max_ads {self.max_ads}."
+                )
+        for (one, here), (other, there) in combinations(self.pins.items(), 2):
+            if here == there:
+                raise PolicyError(f"{one!r} and {other!r} are both pinned to position {here}.")
+            if any({fold(one), fold(other)} <= ads for ads in apart):
+                raise PolicyError(f"{one!r} and {other!r} are both pinned, yet never_together.")
+
+
+_DEFAULTS = [(field.name, field.default) for field in msgspec.structs.fields(Policy)]
+_TYPES: dict[str, Any] = {
+    "min_ads": Annotated[int, Meta(ge=0, le=MAX_SLATE)],
+    "max_ads": Annotated[int, Meta(ge=1, le=MAX_SLATE)],
+    "max_per_advertiser": _Count,
+    "max_per_category": _Count,
+    "pins": dict[_Name, Annotated[int, Meta(ge=1, le=MAX_SLATE)]],
+    "exclude": list[_Name],
+    "never_together": list[list[_Name]],
+    "eligible": dict[_Name, dict[str, Any]],
+    "min_revenue": Annotated[float, Meta(ge=0, le=1e15)],
+    "min_approval": _Share,
+    "thompson_share": _Share,
+    "random_share": _Share,
+}
+
+
+def _checked(name: str, value: Any) -> Any:
+    """A setting, checked against its type and made hashable."""
+    try:
+        value = msgspec.convert(_plain(value), _TYPES[name])
+    except msgspec.ValidationError as error:
+        raise PolicyError(f"{name} cannot be {value!r}. {error}.") from None
+    if name == "exclude":
+        return _names(value)
+    if name == "never_together":
+        for ads in value:
+            if len({fold(as_text(ad)) for ad in ads}) < 2:
+                raise PolicyError(f"never_together takes lists of two or more ads, not {ads}.")
+        return tuple(sorted({_names(ads) for ads in value}))
+    if name == "eligible":
+        value = {ad: _conditions(ad, rule) for ad, rule in value.items()}
+    return _by_name(name, value) if isinstance(value, dict) else value
+
+
+def _plain(value: Any) -> Any:
+    """NumPy numbers, sets, arrays and the like as the built-in types."""
+    if isinstance(value, int | float | str | Condition):
+        return value.item() if hasattr(value, "item") else value
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, Iterable) else value
+
+
+def _names(ads: Iterable[_Name]) -> tuple[str, ...]:
+    return tuple(sorted(set(map(as_text, ads))))
+
+
+def _conditions(ad: _Name, rule: dict[str, Any]) -> _Table:
+    parsed = {name: Condition.parse(f"eligible.{ad}.{name}", rule[name]) for name in rule}
+    return _by_name(f"eligible.{ad}", parsed)
+
+
+def _by_name(where: str, entries: Mapping[Any, Any]) -> _Table:
+    seen = set()
+    for name in entries:
+        if (key := fold(as_text(name))) in seen:
+            raise PolicyError(f"{where} names {name!r} twice.")
+        seen.add(key)
+    return _Table(sorted((as_text(name), entry) for name, entry in entries.items()))

@@ -1,0 +1,197 @@
+"""The answers: one slate, and a slate for each of many visitors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from bnads.core.forecast import Uncertain
+from bnads.core.placements import Placement, placements_of
+from bnads.core.text import html_table, money, percent, text_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+    from bnads.core.arrays import Bools, Floats, Ints
+    from bnads.core.forecast import Visitors
+    from bnads.slates.board import Board
+
+
+class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
+    """Ads in order, first position first, and the revenue expected of them per request.
+
+    All but `ads` and `total` is worked out when asked for.
+    """
+
+    ads: tuple[str, ...]
+    total: float
+    given: dict[str, Any]
+    _board: Board
+    _visitor: Visitors
+    _bids: Floats  # of the board's catalog
+    _notices: tuple[str, ...]
+    _reasons: Callable[[Slate], Iterable[str]] | None = None
+    explored: bool = False
+    _propensities: tuple[float, ...] | None = None
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        """Where each ad stands."""
+        return placements_of([len(self.ads)])
+
+    @property
+    def propensities(self) -> tuple[float, ...]:
+        """The chance that the policy shows this visitor each ad at its placement."""
+        return self._propensities or (1.0,) * len(self.ads)
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """The 90% interval of `total`; None if the model cannot say how sure it is."""
+        forecaster, catalog = self._board.forecaster, self._board.catalog
+        if not isinstance(forecaster, Uncertain):
+            return None
+        if not self.ads:
+            return 0.0, 0.0
+        draws = forecaster.draws(self._visitor, [catalog[ad] for ad in self.ads], self.placements)
+        low, high = np.quantile(draws @ self._bids[self._cells[1]], [0.05, 0.95]).tolist()
+        return min(low, self.total), max(high, self.total)
+
+    @cached_property
+    def sampling_error(self) -> float | None:
+        """The standard error of `total`, at most, if it was sampled; None if it is exact."""
+        errors = self._board.forecast.sampling_error(self._visitor) if self.ads else None
+        return None if errors is None else float(errors[self._cells] @ self._bids[self._cells[1]])
+
+    @cached_property
+    def notices(self) -> tuple[str, ...]:
+        """What a reader should know: unseen labels, new ads, why a slate is short."""
+        notices = [*self._notices, *(self._reasons(self) if self._reasons else ())]
+        if self.ads:
+            ads = [self._board.catalog[ad] for ad in self.ads]
+            notices += self._board.forecaster.caveats(ads, self.placements)
+        if (error := self.sampling_error) is not None:
+            notices.append(
+                "Too many features are unknown for an exact sum, so the answer is sampled, "
+                f"with a standard error of {money(error)}."
+            )
+        return tuple(notices)
+
+    @cached_property
+    def rows(self) -> tuple[dict[str, Any], ...]:
+        """`table` as a dict an ad."""
+        if not self.ads:
+            return ()
+        near = self._board.around(self.ads)
+        reach = near.reach(self._visitor)
+        paid = self._board.forecast(self._visitor)
+        columns, size = self._columns, len(self.ads)
+        rows = []
+        for k, (name, row, ad) in enumerate(zip(self.ads, *self._cells, strict=True)):
+            stages = reach[k, near.catalog.index(name)].tolist()
+            revenue = paid.item(0, row, ad) * self._bids.item(ad)
+            rows.append(
+                dict(zip(columns, (name, f"{size}P{k + 1}", *stages, revenue), strict=True))
+            )
+        return tuple(rows)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row an ad: its placement, its chance of reaching each stage, and its revenue."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.rows), columns=self._columns)
+
+    def to_dict(self, *, interval: bool = True) -> dict[str, Any]:
+        """The slate as plain data. The interval is by far the slowest part."""
+        return {
+            "ads": list(self.ads),
+            "total": self.total,
+            "interval": list(self.interval) if interval and self.interval else None,
+            "table": [dict(row) for row in self.rows],
+            "propensities": list(self.propensities),
+            "explored": self.explored,
+            "sampling_error": self.sampling_error,
+            "notices": list(self.notices),
+        }
+
+    @property
+    def headline(self) -> str:
+        """The total, its interval and what was given, in one line."""
+        line = f"{money(self.total)} per request"
+        if self.ads and self.interval:
+            line += f" (90%: {money(self.interval[0])} to {money(self.interval[1])})"
+        known = [f"{name}={value}" for name, value in self.given.items() if value is not None]
+        return f"{line}, given {', '.join(known)}" if known else line
+
+    def __str__(self) -> str:
+        table = text_table(*self._cells_as_text(), left=2) if self.ads else "No ads."
+        return f"{table}\n{self.headline}"
+
+    def __repr__(self) -> str:
+        return f"Slate(ads={self.ads!r}, total={self.total!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Slate) and (self.ads, self.total) == (other.ads, other.total)
+
+    def __hash__(self) -> int:
+        return hash((self.ads, self.total))
+
+    def _repr_html_(self) -> str:
+        caption = " ".join((f"{self.headline}.", *self.notices))
+        return html_table(*self._cells_as_text(), left=2, caption=caption)
+
+    @property
+    def _columns(self) -> list[str]:
+        return ["ad", "placement", *self._board.forecaster.stages, "revenue"]
+
+    @cached_property
+    def _cells(self) -> tuple[list[int], list[int]]:
+        """The slate's rows and columns on its board."""
+        first = self._board.first_row[len(self.ads)]
+        ads = [self._board.catalog.index(ad) for ad in self.ads]
+        return list(range(first, first + len(ads))), ads
+
+    def _cells_as_text(self) -> tuple[list[str], list[list[str]]]:
+        stages = self._board.forecaster.stages
+        return ["placement", "ad", *stages, "revenue"], [
+            [row["placement"], row["ad"], *(percent(row[s]) for s in stages), money(row["revenue"])]
+            for row in self.rows
+        ]
+
+
+class Slates(msgspec.Struct, frozen=True, eq=False):
+    """A slate a visitor. `ads` is [visitor, position]: indexes into `names`, or −1 if unused.
+
+    `explored` and `propensities` (NaN if unused) are None unless the policy explores.
+    """
+
+    names: tuple[str, ...]
+    ads: Ints
+    totals: Floats
+    notices: tuple[str, ...]
+    explored: Bools | None = None
+    propensities: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.totals)
+
+    def __repr__(self) -> str:
+        return f"Slates({len(self):,} visitors)"
+
+    def to_frame(self) -> pl.DataFrame:
+        """Columns ad_1 to ad_K (null if unused) and total; then any propensities."""
+        import polars as pl
+
+        names = pl.Series([*self.names, None], dtype=pl.String)  # Index −1 is the null.
+        columns = {f"ad_{k}": names.gather(ads) for k, ads in enumerate(self.ads.T, 1)}
+        columns["total"] = pl.Series(self.totals)
+        if self.propensities is not None:
+            for k, chances in enumerate(self.propensities.T, 1):
+                columns[f"propensity_{k}"] = pl.Series(chances, nan_to_null=True)
+            columns["explored"] = pl.Series(self.explored)
+        return pl.DataFrame(columns)
