@@ -1,0 +1,1 @@
+"""Measurements that write their own tables and charts into docs/."""

@@ -1,0 +1,7 @@
+"""Marketplaces whose truth is known, and the feedback loop between a policy and its users."""
+
+from bnads.simulation.delays import delay_approvals
+from bnads.simulation.kinds import KINDS, marketplace
+from bnads.simulation.market import Marketplace
+
+__all__ = ["KINDS", "Marketplace", "delay_approvals", "marketplace"]
