@@ -1,7 +1,8 @@
 """Marketplaces whose truth is known, and the feedback loop between a policy and its users."""
 
+from bnads.simulation.credit_cards import cards
 from bnads.simulation.delays import delay_approvals
 from bnads.simulation.kinds import KINDS, marketplace
 from bnads.simulation.market import Marketplace
 
-__all__ = ["KINDS", "Marketplace", "delay_approvals", "marketplace"]
+__all__ = ["KINDS", "Marketplace", "cards", "delay_approvals", "marketplace"]

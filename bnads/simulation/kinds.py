@@ -38,7 +38,7 @@ def marketplace(
 ) -> Marketplace:
     """A random marketplace of one of the `KINDS`.
 
-    With `competition` (try 3), ads on a slate take clicks from each other, most within a category.
+    With `competition` (try 1), ads on a slate take clicks from each other, most within a category.
     """
     if kind not in _SHAPES:
         raise InputError(unknown_name("kind of marketplace", kind, KINDS))

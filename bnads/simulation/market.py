@@ -21,6 +21,7 @@ from bnads.simulation.truth import Truth, depths_of
 Slates = Ints | pl.DataFrame
 
 FIRST_DAY = date(2025, 3, 1)
+DAYS = 28  # that a log spans, unless told otherwise
 MOST_REQUESTS = 10_000_000  # in one log; it is also the gap between the request ids of two seeds
 _DAY = 86_400
 _KIN_RIVALRY = 3.0  # an ad of the same category takes this many times as many clicks
@@ -65,7 +66,7 @@ class Marketplace(Truth):
         fixed_order: bool = False,
         users: int | None = None,
         start: date = FIRST_DAY,
-        days: int = 28,
+        days: int = DAYS,
     ) -> pl.DataFrame:
         """What the old ranker showed and what came of it, a row an impression.
 
@@ -97,7 +98,7 @@ class Marketplace(Truth):
         *,
         seed: int = 0,
         start: date = FIRST_DAY,
-        days: int = 28,
+        days: int = DAYS,
     ) -> pl.DataFrame:
         """The log of showing each visitor a slate that somebody else chose."""
         check_range("days", days, 1, 3650)

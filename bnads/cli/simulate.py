@@ -1,0 +1,55 @@
+"""`bnads simulate`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from bnads.cli.options import Seed
+from bnads.core.errors import InputError
+
+
+def simulate(
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write to.")],
+    kind: Annotated[
+        Literal["cards", "sparse", "dense", "cliffs"],
+        Option(help="Twelve credit cards, or a random marketplace of one of three kinds."),
+    ] = "cards",
+    requests: Annotated[int, Option(min=1, help="Requests in log.csv.")] = 20_000,
+    later: Annotated[int, Option(min=0, help="Requests of the next two weeks, in later.csv.")] = 0,
+    knowledge: Annotated[
+        float, Option(help="How much of the truth the logging ranker knows, from 0 to 1.")
+    ] = 0.5,
+    catalog_size: Annotated[int | None, Option(help="Ads in a random marketplace (30).")] = None,
+    feature_count: Annotated[int | None, Option(help="Its features (8).")] = None,
+    min_ads: Annotated[int | None, Option(help="The fewest ads in its slates (2).")] = None,
+    max_ads: Annotated[int | None, Option(help="The most ads in its slates (5).")] = None,
+    competition: Annotated[
+        float | None, Option(help="How much its ads take clicks from each other (0; try 1).")
+    ] = None,
+    seed: Seed = 0,
+    force: Annotated[bool, Option("--force", help="Replace files that exist.")] = False,
+) -> None:
+    """Write a log, a catalog and some visitors of a marketplace whose truth is known.
+
+    Example: bnads simulate --kind cliffs --requests 50000 -o cliffs
+    """
+    from bnads.simulation import cards, marketplace
+    from bnads.simulation.files import write_files
+
+    shape: dict[str, Any] = {
+        "ads": catalog_size,
+        "features": feature_count,
+        "min_ads": min_ads,
+        "max_ads": max_ads,
+        "competition": competition,
+    }
+    shape = {name: value for name, value in shape.items() if value is not None}
+    if kind == "cards" and shape:
+        raise InputError("The cards have a fixed shape. Add --kind sparse, dense or cliffs.")
+    market = cards() if kind == "cards" else marketplace(kind, seed=seed, **shape)
+    written = write_files(
+        market, out, requests, later=later, knowledge=knowledge, seed=seed, force=force
+    )
+    for path, rows in written.items():
+        print(f"{path}: {rows:,} rows")
