@@ -1,5 +1,47 @@
-"""Learn a causal Bayesian network per ad from a log, and pick the slate that earns most."""
+"""Learn a causal Bayesian network per ad from a log, and pick the slate that earns most.
 
-from bnads.core.errors import BnadsError
+Names are imported on first use, so that a program pays only for what it calls.
+"""
 
-__all__ = ["BnadsError"]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bnads.core.errors import (
+    BnadsError,
+    InputError,
+    LimitError,
+    MissingExtraError,
+    ModelFileError,
+    OutputError,
+    PolicyError,
+    QueryError,
+)
+
+if TYPE_CHECKING:
+    from bnads.loading import load
+    from bnads.model import Model, fit
+    from bnads.slates import Policy, Slate
+
+__version__ = "0.1.0"
+__all__ = [
+    "BnadsError", "InputError", "LimitError", "MissingExtraError", "Model", "ModelFileError",
+    "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "fit", "load",
+]  # fmt: skip
+
+_HOMES = {
+    "Model": "model",
+    "Policy": "slates",
+    "Slate": "slates",
+    "fit": "model",
+    "load": "loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bnads' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"bnads.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -12,10 +12,8 @@ from typer import Argument, Option
 
 from bnads.cli.options import names, pairs
 
-Logs = Annotated[
-    list[str],
-    Argument(metavar="LOG...", help="CSV, TSV, Parquet, JSON Lines or Excel files, or globs."),
-]
+LOGS_HELP = "CSV, TSV, Parquet, JSON Lines or Excel files, or globs."
+Logs = Annotated[list[str], Argument(metavar="LOG...", help=LOGS_HELP)]
 
 
 def _option(name: str, metavar: str, text: str, kind: Any = str) -> inspect.Parameter:

@@ -1,6 +1,7 @@
 """Options that several commands share, so that each means the same everywhere."""
 
 from collections.abc import Iterable
+from glob import glob
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,12 @@ Seed = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
 Ads = Annotated[
     Path | None,
     Option(metavar="FILE", help="The catalog: ad, bid, pays_on, advertiser, category."),
+]
+OneAd = Annotated[
+    str | None, Option("--ad", metavar="AD", help="This ad's network, not the general one.")
+]
+HalfLife = Annotated[
+    float | None, Option(metavar="DAYS", help="Halve a day's weight for each DAYS days of age.")
 ]
 Givens = Annotated[
     list[str] | None,
@@ -39,8 +46,12 @@ def names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
-def protect_inputs(out: Path, *inputs: Path | str | None) -> None:
-    """Refuse to write a result over a file that the command reads."""
-    for source in inputs:
-        if source is not None and out.exists() and Path(source).exists() and out.samefile(source):
-            raise OutputError(f"{out} is an input of this command. Write to another file.")
+def protect_inputs(out: Path, *inputs: object) -> None:
+    """Refuse to write a result over a file that the command reads: a path, a glob or a list."""
+    for source in inputs if out.exists() else ():
+        if isinstance(source, list | tuple):
+            protect_inputs(out, *source)
+        elif isinstance(source, str | Path):
+            matches = (source, *glob(str(source), recursive=True))  # noqa: PTH207
+            if any(Path(match).exists() and out.samefile(match) for match in matches):
+                raise OutputError(f"{out} is an input of this command. Write to another file.")

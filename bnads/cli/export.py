@@ -1,0 +1,16 @@
+"""`bnads export`."""
+
+from bnads.cli.console import notify
+from bnads.cli.options import Givens, ModelFile, OneAd, Output, pairs, protect_inputs
+
+
+def export(model: ModelFile, out: Output, ad: OneAd = None, given: Givens = None) -> None:
+    """Write a network as XMLBIF, for pgmpy or (named .bifxml) pyAgrum.
+
+    Example: bnads export model.bnads --ad gold -o gold.bifxml
+    """
+    import bnads
+
+    protect_inputs(out, model)
+    bnads.load(model).export(out, ad, pairs(given, "--given"))
+    notify([f"Saved {out}."])

@@ -1,0 +1,1 @@
+"""Counts in, networks out: pooled tables, priors, delays and the structure search."""

@@ -1,0 +1,116 @@
+"""Learning the audience network from every request, whichever ads it was shown."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
+
+import networkx as nx
+import numpy as np
+
+from bnads.core.arrays import Floats, Ints
+from bnads.learning.search import climb
+from bnads.network.audience import Audience, elimination_order
+from bnads.network.parameters import term_starts
+
+_MOST_PARENTS = 3
+_MOST_CELLS = 2**18  # in any table, stored or met while summing features out
+_MOST_PROFILES = 40_000  # that the search reads; the tables are counted from all
+
+
+def learn_audience(
+    profiles: Ints, requests: Floats, sizes: Sequence[int], beliefs: Sequence[Floats]
+) -> Audience:
+    """The BIC-best network. `beliefs` are pseudo-counts of each feature's labels."""
+    parents = _choose_parents(*thinned(profiles, requests), sizes)
+    tables = []
+    for feature, belief in enumerate(beliefs):
+        overall = _count(profiles, requests, sizes, (feature,)) + belief
+        overall /= overall.sum()
+        table = _count(profiles, requests, sizes, (*parents[feature], feature)) + overall
+        tables.append(table / table.sum(axis=-1, keepdims=True) if parents[feature] else overall)
+    return Audience(tuple(parents), tuple(tables))
+
+
+def label_moments(
+    profiles: Ints, requests: Floats, sizes: Sequence[int], beliefs: Sequence[Floats]
+) -> tuple[Floats, Floats]:
+    """Each term's share of the audience, and the covariance of the terms' indicators."""
+    from scipy.sparse import csr_array
+
+    starts = term_starts(sizes)
+    counts = [_count(profiles, requests, sizes, (f,)) + belief for f, belief in enumerate(beliefs)]
+    shares = np.concatenate([[1.0], *(count / count.sum() for count in counts)])
+    some, weights = thinned(profiles, requests)
+    terms = (some + np.array(starts[:-1], np.int32)).ravel()
+    pointers = np.arange(len(some) + 1) * len(sizes)
+    chosen = csr_array((np.ones(len(terms)), terms, pointers), (len(some), starts[-1]))
+    weights = weights / max(weights.sum(), 1e-300)
+    mean = weights @ chosen
+    covariance = (chosen.T @ (chosen * weights[:, None])).toarray() - np.outer(mean, mean)
+    for start, end in zip(starts, starts[1:], strict=False):
+        share = shares[start:end]
+        covariance[start:end, start:end] = np.diag(share) - np.outer(share, share)
+    return shares, covariance
+
+
+def thinned(profiles: Ints, requests: Floats) -> tuple[Ints, Floats]:
+    """At most _MOST_PROFILES profiles, drawn at even steps through the requests."""
+    if len(profiles) <= _MOST_PROFILES:
+        return profiles, requests
+    total = np.cumsum(requests)
+    steps = (np.arange(_MOST_PROFILES) + 0.5) * total[-1] / _MOST_PROFILES
+    picked, times = np.unique(np.searchsorted(total, steps), return_counts=True)
+    return profiles[picked], times * min(total[-1] / _MOST_PROFILES, 1.0)
+
+
+def _count(
+    profiles: Ints, requests: Floats, sizes: Sequence[int], features: Sequence[int]
+) -> Floats:
+    shape = [sizes[feature] for feature in features]
+    key = np.zeros(len(profiles), np.intp)
+    for feature in features:
+        key *= sizes[feature]
+        key += profiles[:, feature]
+    return np.bincount(key, requests, math.prod(shape)).reshape(shape)
+
+
+def _choose_parents(
+    profiles: Ints, requests: Floats, sizes: Sequence[int]
+) -> list[tuple[int, ...]]:
+    if requests.sum() <= 1:
+        return [()] * len(sizes)
+    profiles = np.asfortranarray(profiles)
+    penalty = math.log(requests.sum()) / 2
+
+    @cache
+    def information(features: tuple[int, ...]) -> float:
+        counts = _count(profiles, requests, sizes, features)
+        return float(counts[counts > 0] @ np.log(counts[counts > 0]))
+
+    def bic(feature: int, parents: tuple[int, ...]) -> float:
+        rows = math.prod(sizes[parent] for parent in parents)
+        if rows * sizes[feature] > _MOST_CELLS:
+            return -1e300
+        fit = information(tuple(sorted((*parents, feature)))) - information(parents)
+        return fit - penalty * rows * (sizes[feature] - 1)
+
+    # The best tree is quick to find, and spares the climb most of its steps.
+    gains = nx.Graph()
+    for first, second in combinations(range(len(sizes)), 2):
+        if (gain := bic(second, (first,)) - bic(second, ())) > 0:
+            gains.add_edge(first, second, weight=gain)
+    tree = nx.maximum_spanning_tree(gains)
+    start = [e for part in nx.connected_components(tree) for e in nx.bfs_edges(tree, min(part))]
+    parents = climb(len(sizes), bic, start=start, most_parents=_MOST_PARENTS)
+
+    def without(feature: int, parent: int) -> tuple[int, ...]:
+        return tuple(other for other in parents[feature] if other != parent)
+
+    while elimination_order([(f, *of) for f, of in enumerate(parents)], sizes)[1] > _MOST_CELLS:
+        edges = [(f, parent) for f, of in enumerate(parents) if len(of) > 1 for parent in of]
+        feature, weakest = min(
+            edges, key=lambda e: bic(e[0], parents[e[0]]) - bic(e[0], without(*e))
+        )
+        parents[feature] = without(feature, weakest)
+    return parents

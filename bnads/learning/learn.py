@@ -1,0 +1,82 @@
+"""Counts to networks."""
+
+import numpy as np
+
+from bnads.core.arrays import Ints
+from bnads.core.catalog import Catalog
+from bnads.core.progress import Progress
+from bnads.learning.audience import label_moments, learn_audience
+from bnads.learning.cells import Cells, number_cells
+from bnads.learning.expert import Expert
+from bnads.learning.expert_priors import audience_beliefs, stage_priors
+from bnads.learning.funnel import fit_funnel
+from bnads.learning.stage import Population, StageFit
+from bnads.learning.structure import choose_edges
+from bnads.logs.counts import Counts
+from bnads.network.networks import kin_of
+from bnads.network.parameters import Kin, Parameters, PlacementEffects
+
+
+def learn(
+    counts: Counts, catalog: Catalog, expert: Expert, half_life: float | None, progress: Progress
+) -> Parameters:
+    """Fit the audience network, the general network and one pooled network per ad."""
+    cells = number_cells(counts, catalog, half_life, expert.labels, tuple(expert.placement_rates))
+    progress("learning the audience")
+    requests, beliefs = cells.requests(), audience_beliefs(expert, cells.features)
+    audience = learn_audience(cells.profiles, requests, cells.sizes, beliefs)
+    shares, covariance = label_moments(cells.profiles, requests, cells.sizes, beliefs)
+    kin, groups = _kin(cells.ads, catalog)
+    population = Population(cells.sizes, shares, groups)
+    priors = stage_priors(expert, cells)
+    fits = fit_funnel(cells, 1 + len(cells.ads) + len(kin), population, priors, progress)
+    progress("choosing edges")
+    effects, interactions, edges = choose_edges(fits, priors, population, covariance)
+    events = [np.bincount(cells.ad, row, len(cells.ads)) for row in (cells.impressions, *cells.yes)]
+    return Parameters(
+        stages=cells.stages,
+        features=cells.features,
+        ignored=tuple(sorted({*counts.layout.left_out, *expert.bar})),
+        ads=cells.ads,
+        kin=kin,
+        audience=audience,
+        label_shares=shares,
+        events=np.column_stack(events),
+        effects=effects,
+        interactions=interactions,
+        placement=_placement(fits[0], cells),
+        edges=edges,
+    )
+
+
+def _kin(ads: tuple[str, ...], catalog: Catalog) -> tuple[tuple[Kin, ...], tuple[Ints, ...]]:
+    """The kin networks to fit, and each row's advertiser and category, numbered.
+
+    A kin network is fitted as an ad of that advertiser and category which has no rows yet.
+    """
+    of_ad = [kin_of(catalog[name]) if name in catalog else [] for name in ads]
+    known = {kin for groups in of_ad for kin in groups}
+    kin = tuple(sorted(known, key=lambda pair: (pair[0] or "", pair[1] or "")))
+    rows: list[Kin] = [(None, None), *(next(iter(groups), (None, None)) for groups in of_ad), *kin]
+    groups = []
+    for names in zip(*rows, strict=True):
+        number = {name: index for index, name in enumerate(sorted(filter(None, set(names))))}
+        if number:
+            groups.append(np.array([number.get(name, -1) for name in names]))
+    return kin, tuple(groups)
+
+
+def _placement(fit: StageFit, cells: Cells) -> PlacementEffects:
+    positions = fit.positions
+    assert positions is not None
+    shown = np.bincount(cells.placement, cells.impressions, len(cells.placements)) + 1.0
+    return PlacementEffects(
+        known=cells.placements,
+        shares=shown / shown.sum(),
+        shared=positions.shared,
+        shared_root=positions.root,
+        own=positions.own,
+        own_sd=np.sqrt(positions.variance).astype(np.float32),
+        carry=positions.carry.astype(np.float32),
+        pull=fit.position_pull.astype(np.float32),
+    )

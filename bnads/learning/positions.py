@@ -1,0 +1,76 @@
+"""The effect of placement: a smooth curve, a shared offset from it, and each ad's own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bnads.core.placements import Placement
+from bnads.learning.levels import MAX_STEP, Levels
+from bnads.learning.likelihood import Likelihood
+from bnads.learning.priors import CURVE_MEAN, CURVE_SD, Belief
+from bnads.learning.shrinkage import LevelPrior, ScalePrior, shrink
+from bnads.network.parameters import OFF_CURVE, curve_basis
+
+_USUAL_WEIGHTS = np.array([0.80, 0.10, 0.05, 0.03, 0.015, 0.005])  # ads seldom depart
+
+
+class Positions:
+    """Learned only from each ad's own moves between placements, the likelihood's last block.
+
+    Comparing ads would credit a position with the quality of the ads that the ranker put there.
+    Where ads never moved, the prior curve therefore stands, with all its uncertainty.
+    """
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        levels: Levels,
+        placements: Sequence[Placement],
+        belief: Belief | None,
+    ) -> None:
+        self._likelihood, self._levels = likelihood, levels
+        self._block = len(likelihood.sizes) - 1
+        count = len(placements)
+        self._belief = belief or Belief(
+            np.pad(CURVE_MEAN, (0, count)), np.pad(CURVE_SD, (0, count), constant_values=OFF_CURVE)
+        )
+        self._basis = np.hstack([curve_basis(placements), np.eye(count)])
+        self._scales = ScalePrior(1, _USUAL_WEIGHTS)
+        self.shared = self._belief.mean
+        self._precision = np.diag(self._belief.sd**-2)
+        self.effect = np.zeros((likelihood.rows, count))
+        self.variance, self.carry = np.zeros_like(self.effect), np.ones_like(self.effect)
+
+    @property
+    def own(self) -> np.ndarray:
+        """Each row's departure from the shared effect."""
+        return self.effect - self._basis @ self.shared
+
+    @property
+    def root(self) -> np.ndarray:
+        """A square root of the covariance of `shared`."""
+        return np.linalg.inv(np.linalg.cholesky(self._precision)).T
+
+    def update(self) -> None:
+        """One Newton step."""
+        gradient, curvature = self._likelihood.slopes(self._block)
+        share = curvature / np.maximum(curvature.sum(axis=1, keepdims=True), 1e-300)
+        gradient -= share * gradient.sum(axis=1, keepdims=True)
+        free = LevelPrior(np.zeros(len(share)), np.full(len(share), 1e-6))
+
+        message = shrink(gradient + curvature * self.own, curvature, free, self._scales, 0).message
+        information = self._basis.T @ message.curvature(np.ones(len(share))) @ self._basis
+        self._precision = information + np.diag(self._belief.sd**-2)
+        back = (self._belief.mean - self.shared) / self._belief.sd**2
+        slope = self._basis.T @ message.gradient.sum(axis=0) + back
+        self.shared = self.shared + np.linalg.solve(self._precision, slope)
+
+        own = shrink(gradient + curvature * self.own, curvature, free, self._scales, 0, learn=True)
+        step = own.mean - self.own
+        level = -(share * step).sum(axis=1)
+        held = np.clip(step + level[:, None], -MAX_STEP, MAX_STEP) - level[:, None]
+        step = np.where(curvature > 0, held, step)
+        self.effect += step
+        self._likelihood.shift(self._block, step)
+        self._levels.move(level)
+        self.variance, self.carry = own.variance, own.carry

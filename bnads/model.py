@@ -1,0 +1,312 @@
+"""The Model that users hold. It joins logs, learning, networks and slates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import msgspec
+from msgspec.structs import replace
+
+from bnads import logs
+from bnads.core.catalog import Ad, Catalog
+from bnads.core.errors import InputError
+from bnads.core.files import PathLike
+from bnads.core.progress import Progress, quiet
+from bnads.learning.expert import Expert
+from bnads.logs import FeatureSpec, LogKeywords, LogOptions, Summary
+from bnads.network.archive import Archive, Format, fingerprint, write_archive
+from bnads.network.description import NetworkView, describe
+from bnads.network.diagnosis import PositionDiagnosis
+from bnads.network.export import Node, full_tables, to_pgmpy, write_xmlbif
+from bnads.network.networks import Networks
+from bnads.network.overview import Overview
+from bnads.network.parameters import Parameters
+from bnads.slates import Planner, Policy, Slate
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    from bnads.core.features import Given
+    from bnads.core.forecast import Forecaster
+    from bnads.logs import Counts, Source, Sources
+    from bnads.slates.planner import Seed
+
+FORMAT = Format("bnads model", 1)
+_COUNTS = "counts/"
+_PLANNERS = 32  # policies kept prepared
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """What a fit was told, which every update keeps."""
+
+    expert: Expert = msgspec.field(default_factory=Expert)
+    half_life: float | None = None  # days
+    catalog_given: bool = False  # if not, the catalog follows the log
+
+    def __post_init__(self) -> None:
+        days = self.half_life
+        if days is not None and not (isinstance(days, int | float) and 0 < days < float("inf")):
+            raise InputError(f"half_life must be a number of days above 0, not {days!r}.")
+
+
+class Content(msgspec.Struct, frozen=True):
+    """All of a model but its counts."""
+
+    parameters: Parameters
+    ads: tuple[Ad, ...]
+    settings: Settings
+    summary: Summary
+    positions: PositionDiagnosis
+
+
+class Model:
+    """Fitted networks and the catalog that they serve. No method changes a model.
+
+    Get one from `bnads.fit` or `bnads.load`.
+    """
+
+    def __init__(self, content: Content, counts: Callable[[], Counts]) -> None:
+        self.content, self._read_counts = content, counts
+        self.networks = Networks(content.parameters)
+        self.forecaster: Forecaster = self.networks
+        self.catalog = Catalog(content.ads)
+        self.stages, self.features = content.parameters.stages, content.parameters.features
+        known = content.parameters.placement.known
+        self.sizes = tuple(sorted({placement.ad_count for placement in known})) or (1,)
+        self._planners: dict[Policy | None, Planner] = {}
+
+    def slate(
+        self,
+        given: Given | None = None,
+        *,
+        policy: Policy | None = None,
+        optimizer: str = "entropic",
+        candidates: Iterable[str] | None = None,
+        bids: Mapping[str, float] | None = None,
+        seed: Seed = None,
+    ) -> Slate:
+        """The best slate for one visitor. Features left out of `given` are summed over.
+
+        `optimizer` is "entropic", "exact" or "slot". `candidates` and `bids` hold for this request
+        only. `seed` matters only to a policy that explores.
+        """
+        return self.planner(policy).slate(
+            given, optimizer=optimizer, candidates=candidates, bids=bids, seed=seed
+        )
+
+    def slates(
+        self,
+        visitors: Source,
+        *,
+        policy: Policy | None = None,
+        optimizer: str = "entropic",
+        candidates: Iterable[str] | None = None,
+        bids: Mapping[str, float] | None = None,
+        seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The best slate for each row of a table or file: columns ad_1 to ad_K, and total."""
+        import pandas as pd
+
+        table = logs.read_visitors(visitors, self.features)
+        slates = self.planner(policy).slates(
+            table, optimizer=optimizer, candidates=candidates, bids=bids, seed=seed
+        )
+        frame = slates.to_frame().to_pandas()
+        if isinstance(visitors, pd.DataFrame):
+            frame.index = visitors.index
+        return frame
+
+    def revenue(
+        self,
+        ads: Iterable[str],
+        given: Given | None = None,
+        *,
+        bids: Mapping[str, float] | None = None,
+    ) -> Slate:
+        """What a slate of your own, first position first, is expected to earn."""
+        return self.planner().revenue(ads, given, bids=bids)
+
+    def planner(self, policy: Policy | None = None) -> Planner:
+        """The catalog and a policy, prepared for many requests."""
+        try:
+            return self._planners[policy]
+        except (KeyError, TypeError):
+            planner = Planner(self.forecaster, self.catalog, policy, self.sizes)
+        if len(self._planners) >= _PLANNERS:
+            self._planners.clear()
+        return self._planners.setdefault(policy, planner)
+
+    def describe(self, ad: str | None = None) -> NetworkView:
+        """One ad's network, or the general one, in words and numbers."""
+        return describe(self.networks, self._ad(ad))
+
+    def network(self, ad: str | None = None, given: Given | None = None) -> DiscreteBayesianNetwork:
+        """One ad's network, or the general one, with full tables. `given` fixes features first."""
+        return to_pgmpy(self._tables(ad, given))
+
+    def export(self, path: PathLike, ad: str | None = None, given: Given | None = None) -> None:
+        """Write `network(ad, given)` as XMLBIF, which pgmpy and pyAgrum (as .bifxml) open."""
+        write_xmlbif(self._tables(ad, given), "general" if ad is None else str(ad), path)
+
+    def update(
+        self,
+        log: Sources | None = None,
+        *,
+        ads: Source | Catalog | None = None,
+        restate: bool = False,
+        half_life: float | None = None,
+        progress: Progress = quiet,
+        **options: Unpack[LogKeywords],
+    ) -> Model:
+        """A new model, equal to one fit on this model's logs and `log`.
+
+        With `restate`, the days in `log` replace those days. `ads` and `half_life` replace the
+        model's, which otherwise stay.
+        """
+        settings = self.content.settings
+        if half_life is not None:
+            settings = replace(settings, half_life=half_life)
+        counts, reading = self.counts, LogOptions.of(options)
+        if log is not None:
+            counts = logs.update_counts(counts, log, reading, restate=restate, progress=progress)
+        elif reading.outcomes is not None:
+            raise InputError(
+                "Outcomes alone cannot update a model, which keeps no click ids. Give those days' "
+                "impressions with them, and restate the days (--restate)."
+            )
+        if ads is None and settings.catalog_given:
+            ads = self.catalog
+        return fit_counts(counts, ads, settings, progress)
+
+    def refit(self, counts: Counts) -> Model:
+        """A model with this one's catalog and settings, fitted on other counts."""
+        return fit_counts(counts, self.catalog, self.content.settings)
+
+    def with_ads(self, ads: Source | Catalog) -> Self:
+        """The same networks under another catalog: new bids, and ads that come and go."""
+        settings = replace(self.content.settings, catalog_given=True)
+        catalog = _catalog(ads, self.stages)
+        return self._with(replace(self.content, ads=catalog.ads, settings=settings))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, atomically."""
+        write_archive(path, FORMAT, self.content, self._members())
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Model:
+        """The model in an open file. Its counts are read only when something needs them."""
+        return Model(
+            archive.content(Content), lambda: logs.Counts.from_members(archive.extras(_COUNTS))
+        )
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The counted log, which updates add to."""
+        return self._read_counts()
+
+    @property
+    def totals(self) -> dict[str, int | float]:
+        """Impressions and each stage's events, as the log states them."""
+        return dict(self.summary.totals)
+
+    @property
+    def summary(self) -> Summary:
+        """What reading the log found."""
+        return self.content.summary
+
+    @cached_property
+    def overview(self) -> Overview:
+        """What the model read, learned and could not tell. Printing the model shows this."""
+        return Overview(
+            self.networks, self.catalog, self.summary, self.content.positions, self.version
+        )
+
+    @cached_property
+    def version(self) -> str:
+        """A short hash of the networks and the catalog."""
+        return fingerprint((self.content.parameters, self.content.ads))
+
+    def __repr__(self) -> str:
+        funnel = " -> ".join(self.stages)
+        return f"<bnads.Model: {len(self.catalog)} ads, {len(self.features)} features, {funnel}>"
+
+    def __str__(self) -> str:
+        return str(self.overview)
+
+    def _repr_html_(self) -> str:
+        return self.overview._repr_html_()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (self.content, self.counts)
+
+    def _with(self, content: Content) -> Self:
+        """This model with other content. A subclass keeps its own parts."""
+        return type(self)(content, lambda: self.counts)
+
+    def _members(self) -> dict[str, bytes]:
+        """What the file holds beside the content."""
+        return {_COUNTS + name: data for name, data in self.counts.to_members().items()}
+
+    def _ad(self, name: str | None) -> Ad | None:
+        return None if name is None else self.catalog[name]
+
+    def _tables(self, ad: str | None, given: Given | None) -> list[Node]:
+        visitor, _ = self.networks.vocabulary.encode({} if given is None else given)
+        return full_tables(self.content.parameters, self.networks.row(self._ad(ad)), visitor)
+
+
+def fit(
+    log: Sources | None = None,
+    ads: Source | Catalog | None = None,
+    *,
+    expert: PathLike | None = None,
+    half_life: float | None = None,
+    progress: Progress = quiet,
+    **options: Unpack[LogKeywords],
+) -> Model:
+    """Learn a network per ad from a log: files, globs or DataFrames, a row an impression.
+
+    `ads` is the catalog. `expert` is a TOML file of beliefs and constraints; with one, the log may
+    be left out. With `half_life`, a day's weight halves for each so many days of age. The other
+    keywords, such as `columns`, `stages` and `features`, are those of `bnads.logs.LogOptions`.
+    """
+    beliefs = Expert() if expert is None else Expert.load(expert)
+    settings = Settings(beliefs, half_life)
+    declared = [FeatureSpec(*feature) for feature in sorted(beliefs.features.items())]
+    reading = LogOptions.of({**options, "declared": declared, "barred": beliefs.bar})
+    if log is not None:
+        return fit_counts(logs.count_log(log, reading, progress=progress), ads, settings, progress)
+    if not beliefs.rates or ads is None:
+        raise InputError("Give a log, or else both an expert's rates and a catalog of ads.")
+    return fit_counts(logs.Counts.empty(beliefs.rates, declared), ads, settings, progress)
+
+
+def fit_counts(
+    counts: Counts,
+    ads: Source | Catalog | None = None,
+    settings: Settings | None = None,
+    progress: Progress = quiet,
+) -> Model:
+    """Learn from a log that has been counted."""
+    settings = replace(settings or Settings(), catalog_given=ads is not None)
+    catalog = logs.default_catalog(counts) if ads is None else _catalog(ads, counts.layout.stages)
+    if settings.half_life and counts.cells.height and counts.cells["day"].is_null().all():
+        raise InputError("A half-life needs dates. Name their column with --column time=NAME.")
+    progress("loading pgmpy")
+    from bnads.learning.diagnostics import diagnose_positions
+    from bnads.learning.learn import learn
+
+    parameters = learn(counts, catalog, settings.expert, settings.half_life, progress)
+    positions = diagnose_positions(counts)
+    return _rebuilt(Content(parameters, catalog.ads, settings, counts.summary, positions), counts)
+
+
+def _rebuilt(content: Content, counts: Counts) -> Model:
+    return Model(content, lambda: counts)
+
+
+def _catalog(ads: Source | Catalog, stages: tuple[str, ...]) -> Catalog:
+    return ads if isinstance(ads, Catalog) else logs.read_catalog(ads, stages)

@@ -1,0 +1,226 @@
+"""A network in words and numbers: its funnel, its edges and what drives each stage."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bnads.core.arrays import Floats
+from bnads.core.catalog import Ad
+from bnads.core.placements import Placement
+from bnads.core.text import html_table, money, percent, text_table
+from bnads.network.networks import Networks
+from bnads.network.parameters import GENERAL, LEVEL, Parameters, term_slices
+from bnads.network.posterior import draw_terms
+
+_DRAWS = 400
+_SURE = 0.5  # the probability from which a rule is put into words
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    """A rate and its 90% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{percent(self.value)} ({percent(self.low)} to {percent(self.high)})"
+
+
+class Driver(msgspec.Struct, frozen=True):
+    """An edge from a feature to a stage. Rates are those of an otherwise typical visitor."""
+
+    feature: str
+    own: bool  # the ad departs from the general network here
+    strength: float  # root mean square effect over the audience, in log-odds
+    effects: dict[str, float]  # by label, in log-odds
+    rates: dict[str, Estimate]  # by label
+
+    def __str__(self) -> str:
+        ranked = sorted(self.rates, key=lambda label: self.rates[label].value)
+        high, low = (f"{percent(self.rates[x].value)} for {x}" for x in (ranked[-1], ranked[0]))
+        return f"{self.feature}: from {low} to {high}"
+
+
+class Joint(msgspec.Struct, frozen=True):
+    """Two features that act together, and the likeliest rule behind that."""
+
+    inside: dict[str, tuple[str, ...]]  # feature -> the labels inside the rule
+    odds_ratio: float
+    chance: float  # that there is a rule on these two features
+    effects: dict[str, dict[str, float]]  # log-odds added, by the first's label and the second's
+
+    def __str__(self) -> str:
+        who = " and ".join(
+            f"{name} is {' or '.join(labels)}" for name, labels in self.inside.items()
+        )
+        return f"{self.odds_ratio:.2g} times the odds when {who} ({self.chance:.0%} sure)"
+
+
+class StageView(msgspec.Struct, frozen=True):
+    """One stage's table. Its log-odds are `level` plus the effects that apply."""
+
+    stage: str
+    level: float
+    rate: Estimate  # given the stage before, for a typical visitor in the usual placement
+    drivers: tuple[Driver, ...]  # strongest first
+    joints: tuple[Joint, ...]
+
+    @property
+    def rules(self) -> tuple[Joint, ...]:
+        """The joint effects that are likelier than not."""
+        return tuple(joint for joint in self.joints if joint.chance >= _SURE)
+
+
+@dataclass(frozen=True)
+class NetworkView:
+    """One ad's network, or the general one. A typical visitor is one whose effects are all zero."""
+
+    ad: Ad | None
+    new: bool
+    events: dict[str, float]  # logged impressions and stages
+    placement: Placement  # the usual one
+    placement_effects: dict[str, float]  # on the first stage, in log-odds
+    placement_rates: dict[str, Estimate]
+    stages: tuple[StageView, ...]
+
+    @property
+    def title(self) -> str:
+        """What this is the network of."""
+        if self.ad is None:
+            return "The general network"
+        pays = f"{self.ad.name} pays {money(self.ad.bid)} on {self.ad.pays_on}"
+        return pays + (" (new: no rows in the log)" if self.new else "")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The network as plain data."""
+        return msgspec.to_builtins(self) | {"placement": str(self.placement)}
+
+    def __str__(self) -> str:
+        parts = [self.title + "\n" + self._preface()]
+        for words, rows in self._sections():
+            parts.append("\n".join([*words, text_table(_HEADER, rows, left=2) if rows else ""]))
+        return "\n\n".join(part.rstrip() for part in parts)
+
+    def _repr_html_(self) -> str:
+        tables = (
+            html_table(_HEADER, rows, left=2, caption=" ".join(w)) for w, rows in self._sections()
+        )
+        return html_table([self.title], [[self._preface()]]) + "".join(tables)
+
+    def _preface(self) -> str:
+        logged = ", ".join(f"{count:,.0f} {stage}" for stage, count in self.events.items())
+        return (
+            f"Logged: {logged}.\nRates are for a typical visitor at {self.placement}, with 90% "
+            "intervals. A stage's log-odds are its level plus each effect that applies."
+        )
+
+    def _sections(self) -> list[tuple[list[str], list[list[str]]]]:
+        sections = []
+        for index, stage in enumerate(self.stages):
+            words = [f"{stage.stage}: {stage.rate}, level {stage.level:+.3f}"]
+            words += [f"  {rule}" for rule in stage.rules]
+            rows = [] if index else _rows("placement", self.placement_effects, self.placement_rates)
+            for driver in stage.drivers:
+                parent = driver.feature + (" (own)" if driver.own else "")
+                rows += _rows(parent, driver.effects, driver.rates)
+            for joint in stage.joints:
+                words += [f"  {' and '.join(joint.inside)} also act jointly (see --json)"] * (
+                    joint.chance < _SURE
+                )
+            sections.append((words, rows))
+        return sections
+
+
+_HEADER = ("parent", "label", "effect", "rate", "low", "high")
+
+
+def _rows(parent: str, effects: dict[str, float], rates: dict[str, Estimate]) -> list[list[str]]:
+    return [
+        [
+            parent * (i == 0),
+            label,
+            f"{effects[label]:+.3f}",
+            *map(percent, (r.value, r.low, r.high)),
+        ]
+        for i, (label, r) in enumerate(rates.items())
+    ]
+
+
+def describe(networks: Networks, ad: Ad | None) -> NetworkView:
+    """The network of `ad`, or the general one."""
+    parameters, row = networks.parameters, networks.row(ad)
+    known = parameters.placement.known or (Placement(1, 1),)
+    usual = known[int(parameters.placement.shares.argmax())] if len(known) > 1 else known[0]
+    by_placement = parameters.placement.at(np.array([row]), known)[:, 0]
+    drawn = draw_terms(parameters, np.array([row]), known, _DRAWS, np.random.default_rng(0))
+    # Draws are [draw, ...] and lead with the fitted value, so that one sum serves both.
+    effects = np.concatenate([parameters.effects.mean[row, None], drawn.effects])
+    placed = np.vstack([by_placement, drawn.placement.T])
+    blocks = term_slices(parameters.audience.sizes)
+    typical = effects @ parameters.label_shares
+    placement_rates = _estimates(typical[:, :1] + placed)
+    typical[:, 0] += placed[:, known.index(usual)]
+
+    stages = []
+    for stage, name in enumerate(parameters.stages):
+        drivers = []
+        for index in np.flatnonzero(parameters.edges.present[row, stage]):
+            feature, own = parameters.features[index], effects[:, stage, blocks[index]]
+            own = own - (own @ parameters.label_shares[blocks[index]])[:, None]
+            drivers.append(
+                Driver(
+                    feature.name,
+                    bool(parameters.edges.own[row, stage, index]),
+                    float(parameters.edges.strength[row, stage, index]),
+                    dict(zip(feature.labels, own[0].tolist(), strict=True)),
+                    dict(
+                        zip(feature.labels, _estimates(typical[:, stage, None] + own), strict=True)
+                    ),
+                )
+            )
+        drivers.sort(key=lambda driver: -driver.strength)
+        level, rate = float(effects[0, stage, LEVEL]), _estimates(typical[:, stage, None])[0]
+        stages.append(StageView(name, level, rate, tuple(drivers), _joints(parameters, row, stage)))
+
+    new = ad is not None and networks.is_new(ad)
+    logged = parameters.events.sum(axis=0) if row == GENERAL or new else parameters.events[row - 1]
+    return NetworkView(
+        ad,
+        new,
+        dict(zip(("impressions", *parameters.stages), (logged * (not new)).tolist(), strict=True)),
+        usual,
+        dict(zip(map(str, known), by_placement.tolist(), strict=True)),
+        dict(zip(map(str, known), placement_rates, strict=True)),
+        tuple(stages),
+    )
+
+
+def _estimates(log_odds: Floats) -> list[Estimate]:
+    """From [fitted value then draws, item]."""
+    spread = np.quantile(log_odds[1:], [0.05, 0.95], axis=0) - log_odds[1:].mean(axis=0)
+    rates = 1 / (1 + np.exp(-np.vstack([log_odds[0], log_odds[0] + spread])))
+    return [Estimate(*column) for column in rates.T.tolist()]
+
+
+def _joints(parameters: Parameters, row: int, stage: int) -> tuple[Joint, ...]:
+    interactions, joints = parameters.interactions, []
+    for index in interactions.of(np.array([row]))[0]:
+        if interactions.where[index, 1] != stage:
+            continue
+        first, second = (parameters.features[f] for f in interactions.where[index, 2:])
+        inside = {
+            feature.name: tuple(
+                x for x, chosen in zip(feature.labels, mask, strict=False) if chosen
+            )
+            for feature, mask in zip((first, second), interactions.inside[index], strict=True)
+        }
+        effects = {
+            label: dict(zip(second.labels, cells, strict=False))
+            for label, cells in zip(first.labels, interactions.table[index].tolist(), strict=False)
+        }
+        odds_ratio, chance = np.exp(interactions.jump[index]), interactions.chance[index]
+        joints.append(Joint(inside, float(odds_ratio), float(chance), effects))
+    return tuple(joints)
