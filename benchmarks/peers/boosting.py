@@ -10,7 +10,8 @@ _LEAVES = (2, 4, 8, 16, 32, 64, 128)
 _PARAMETERS = {
     "objective": "binary",
     "learning_rate": 0.1,
-    "lambda_l2": 10.0,
+    "lambda_l2": 20.0,
+    "extra_trees": True,  # Random splits overfit rare events less, and earned more on tuning seeds.
     "min_data_per_group": 20,
     "num_threads": 1,
     "force_row_wise": True,
@@ -27,9 +28,9 @@ def learn(rows: Rows, trials: Floats, yes: Floats) -> Predict:
 
 def train(rows: Rows, trials: Floats, yes: Floats) -> lightgbm.Booster:
     """The booster behind `learn`."""
-    binary, labels, weights = as_binary(rows, trials, yes)
+    source, labels, weights = as_binary(trials, yes)
     data = lightgbm.Dataset(
-        matrix(binary),
+        matrix(rows[source]),
         labels,
         weight=weights,
         categorical_feature=list(range(3, 4 + len(rows.widths))),
@@ -37,13 +38,12 @@ def train(rows: Rows, trials: Floats, yes: Floats) -> lightgbm.Booster:
         free_raw_data=False,
     )
     # Fold the original rows, so that a count row's yeses and noes stay together.
-    source = np.flatnonzero(np.concatenate([trials - yes, yes]) > 0) % len(rows)
     splits = [[np.flatnonzero(mask[source]) for mask in fold] for fold in folds(len(rows))]
     trees = {}
 
     def loss(step: int) -> float:
         parameters = _PARAMETERS | {"num_leaves": _LEAVES[step]}
-        stop = lightgbm.early_stopping(20, verbose=False)
+        stop = lightgbm.early_stopping(25, verbose=False)
         losses = lightgbm.cv(parameters, data, 2000, splits, callbacks=[stop])
         trees[step] = len(losses["valid binary_logloss-mean"])
         return losses["valid binary_logloss-mean"][-1]

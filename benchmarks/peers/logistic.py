@@ -14,12 +14,13 @@ _SPREADS = (0.01, 0.04, 0.08, 0.14, 0.24, 0.4, 0.7, 1.2)
 def learn(rows: Rows, trials: Floats, yes: Floats) -> Predict:
     """Tune the penalty of the crosses, then that of the main effects, and refit on all rows."""
     placements = rows.placement.max() + 1
-    model = LogisticRegression(tol=1e-5, max_iter=500, solver="newton-cg")
+    # scikit-learn's tolerance is on the mean gradient, so more rows need a smaller one.
+    model = LogisticRegression(tol=0.2 / trials.sum(), solver="newton-cg", warm_start=True)
 
     def fit(keep: np.ndarray | slice, main: int, cross: int) -> Predict:
-        binary, labels, weights = as_binary(rows[keep], trials[keep], yes[keep])
+        source, labels, weights = as_binary(trials[keep], yes[keep])
         spreads = _SPREADS[main], _SPREADS[cross]
-        model.fit(design(binary, placements, *spreads), labels, weights)
+        model.fit(design(rows[keep][source], placements, *spreads), labels, weights)
         return lambda new: model.predict_proba(design(new, placements, *spreads))[:, 1]
 
     losses: dict[tuple[int, int], float] = {}

@@ -71,11 +71,11 @@ def folds(rows: int) -> Iterator[tuple[Bools, Bools]]:
         yield fold != held_out, fold == held_out
 
 
-def as_binary(rows: Rows, trials: Floats, yes: Floats) -> tuple[Rows, Floats, Floats]:
-    """Count rows as weighted rows with a label of 0 or 1."""
+def as_binary(trials: Floats, yes: Floats) -> tuple[Ints, Floats, Floats]:
+    """Count rows as yes-or-no rows: the row that each comes from, its label and its weight."""
     weights = np.concatenate([trials - yes, yes])
     kept = np.flatnonzero(weights > 0)
-    return rows[kept % len(rows)], (kept >= len(rows)).astype(float), weights[kept]
+    return kept % len(yes), (kept >= len(yes)).astype(float), weights[kept]
 
 
 def summed_log_loss(chance: Floats, trials: Floats, yes: Floats) -> float:
