@@ -18,6 +18,7 @@ from bnads.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from bnads.evaluation.offpolicy import evaluate
     from bnads.loading import load
     from bnads.model import Model, fit
     from bnads.slates import Policy, Slate
@@ -25,13 +26,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BnadsError", "InputError", "LimitError", "MissingExtraError", "Model", "ModelFileError",
-    "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "fit", "load",
+    "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "evaluate", "fit", "load",
 ]  # fmt: skip
 
 _HOMES = {
     "Model": "model",
     "Policy": "slates",
     "Slate": "slates",
+    "evaluate": "evaluation.offpolicy",
     "fit": "model",
     "load": "loading",
 }

@@ -1,0 +1,140 @@
+"""Five estimates of what a target policy would earn per request, from another policy's log.
+
+A row's weight is the target's chance of its ad and placement over the logged policy's.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+
+import numpy as np
+
+from bnads.core.arrays import Floats
+from bnads.evaluation.intervals import Estimate, Formula, Payments, Sums, Z
+
+DEFAULT = "dr-shrunk"
+ESTIMATORS: dict[str, Formula] = {
+    "direct": lambda s: s.direct / s.requests,
+    "ips": lambda s: s.earned_weighted / s.requests,
+    "snips": lambda s: s.earned_weighted / s.impressions_weighted * s.slots / s.requests,
+    "dr": lambda s: (s.direct + s.earned_weighted - s.expected_weighted) / s.requests,
+    # The correction is a ratio, so an error that the model makes throughout, as when an optimizer
+    # picks its overestimates, is removed in full however much the weights are shrunk.
+    DEFAULT: lambda s: s.direct * s.earned_shrunk / s.expected_shrunk / s.requests,
+}
+MODEL_ERROR = 0.3  # the relative error assumed of the model, where no logged row checks it
+_CAPS_PER_DOUBLING = 4
+
+
+def logged_value(sums: SimpleNamespace) -> float:
+    """What the logged policy earned per request."""
+    return sums.earned / sums.requests
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A log as the estimators see it. Arrays are [row]."""
+
+    payments: Payments
+    requests: Floats  # the part of a request that a row is: a third, in a slate of three
+    weight: Floats
+    direct: Floats  # what the model expects the target's slate to earn from the row's visitor
+    slots: Floats  # how many ads the target shows that visitor
+
+    def value(self, estimator: str) -> Estimate | None:
+        """Revenue per request; None if the estimator needs matching rows and there are none."""
+        return self._estimate(estimator, relative=False)
+
+    def lift(self, estimator: str) -> Estimate | None:
+        """Revenue over the logged policy's, less 1. The log must have earned something."""
+        return self._estimate(estimator, relative=True)
+
+    @cached_property
+    def logged(self) -> Estimate:
+        """What the logged policy earned per request."""
+        return self._sums.estimate(logged_value).at_least(0)
+
+    @property
+    def mean_slots(self) -> float:
+        """Ads in the target's mean slate."""
+        return self._sums.value(lambda s: s.slots / s.requests)
+
+    @cached_property
+    def mean_weight(self) -> Estimate:
+        """1 in expectation, less the share of the target that the logged policy never shows."""
+        if not self.mean_slots:
+            return Estimate(1.0, 1.0, 1.0)
+        return self._sums.estimate(lambda s: s.impressions_weighted / s.slots)
+
+    @cached_property
+    def unchecked(self) -> float:
+        """The share of the model's forecast that the shrunk weights leave unchecked."""
+        forecast = self._sums.value(lambda s: s.direct)
+        return max(1 - self._sums.value(lambda s: s.expected_shrunk) / (forecast or 1), 0.0)
+
+    def effective_size(self, weight: Floats) -> float:
+        """How many unweighted impressions would be as informative as these weighted ones."""
+        impressions = self.payments.impressions
+        return float((weight @ impressions) ** 2 / (weight**2 @ impressions or 1))
+
+    @cached_property
+    def shrunk(self) -> Floats:
+        """Weights capped where variance plus squared bias is least. No outcome sways the cap."""
+        matched = np.flatnonzero(self.weight * self.payments.expected)
+        if not len(matched):
+            return self.weight
+        weight = self.weight[matched]
+        rung = np.ceil(np.log2(weight / weight.min()) * _CAPS_PER_DOUBLING).astype(np.intp)
+        caps = weight.min() * 2 ** (np.arange(rung.max() + 1) / _CAPS_PER_DOUBLING)
+
+        def capped_sum(power: int, column: Floats) -> Floats:
+            """The sum of min(weight, cap) ** power x column, for each cap."""
+            below = np.bincount(rung, weight**power * column[matched]).cumsum()
+            plain = np.bincount(rung, column[matched]).cumsum()
+            return below + caps**power * (plain[-1] - plain)
+
+        checked = capped_sum(1, self.payments.expected)
+        variance = capped_sum(2, self.payments.model_variance) / checked**2
+        bias = MODEL_ERROR * np.maximum(1 - checked / (self.direct @ self.requests), 0)
+        return np.minimum(self.weight, caps[np.argmin(variance + bias**2)])
+
+    @cached_property
+    def _sums(self) -> Sums:
+        payments, weight = self.payments, self.weight
+        return Sums(
+            payments,
+            earnings={
+                "earned": np.ones_like(weight),
+                "earned_weighted": weight,
+                "earned_shrunk": self.shrunk,
+            },
+            others={
+                "requests": self.requests,
+                "slots": self.slots * self.requests,
+                "direct": self.direct * self.requests,
+                "impressions_weighted": weight * payments.impressions,
+                "expected_weighted": weight * payments.expected,
+                "expected_shrunk": self.shrunk * payments.expected,
+            },
+        )
+
+    def _estimate(self, estimator: str, *, relative: bool) -> Estimate | None:
+        def formula(sums: SimpleNamespace) -> float:
+            value = ESTIMATORS[estimator](sums)
+            return value / logged_value(sums) - 1 if relative else value
+
+        least = -1.0 if relative else 0.0
+        if estimator == "direct":
+            return self._around_forecast(self._sums.value(formula), relative).at_least(least)
+        if self._sums.value(lambda s: s.expected_shrunk) == 0:
+            return None
+        bias = 0.0
+        if estimator == DEFAULT:
+            bias = MODEL_ERROR * self.unchecked * (self._sums.value(formula) - least)
+        return self._sums.estimate(formula, bias=bias).at_least(least)
+
+    def _around_forecast(self, value: float, relative: bool) -> Estimate:
+        """Only the log can say how wrong the model is, so this stretches the default's interval."""
+        margin = Z * MODEL_ERROR * self.unchecked * (value + relative)
+        checked = self._estimate(DEFAULT, relative=relative) or Estimate(value, value, value)
+        return Estimate(value, min(value - margin, checked.low), max(value + margin, checked.high))

@@ -1,0 +1,235 @@
+"""A log's rows as arrays: which ad was where, in which request, and what it earned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.catalog import IMPRESSION, Catalog
+from bnads.core.errors import InputError, listed, unknown_name
+from bnads.core.labels import fold
+from bnads.core.placements import Placement
+from bnads.core.text import money, percent
+from bnads.learning.delays import trials
+from bnads.logs import Layout, Rows
+
+_LEAST_RIPE = 0.1  # With fewer of its outcomes decided, an ad's earnings count as unknown.
+_REVENUE_GAP = 0.02  # between the log's revenue and the catalog's, beyond which a notice says so
+
+
+def distinct_rows(*columns: pl.Series | Ints) -> tuple[Ints, Ints]:
+    """The first row of each distinct combination of values, and each row's combination."""
+    frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
+    first = frame.with_row_index().select(pl.col("index").first().over(frame.columns))
+    leader = first.to_series().to_numpy()
+    leads = leader == np.arange(len(leader))
+    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader]
+
+
+def other_column(frame: pl.DataFrame, name: str) -> pl.Series:
+    """A column of the log that plays no role, or an event that is no stage, by the user's name."""
+    columns = {c.partition(":")[2]: c for c in frame.columns if c.startswith(("raw:", "event:"))}
+    for written, column in columns.items():
+        if fold(written) == fold(name):
+            return frame[column].alias(written)
+    raise InputError(unknown_name("column", name, columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Impressions:
+    """Rows, priced by a catalog. Arrays are [row] unless they say otherwise."""
+
+    rows: Rows
+    catalog: Catalog
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return self.rows.frame
+
+    @property
+    def layout(self) -> Layout:
+        return self.rows.layout
+
+    @cached_property
+    def impressions(self) -> Floats:
+        return self.frame["impressions"].to_numpy()
+
+    @cached_property
+    def ad_count(self) -> Ints:
+        return self.frame["ad_count"].to_numpy()
+
+    @cached_property
+    def position(self) -> Ints:
+        return self.frame["position"].to_numpy()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The catalog's ads, and then the logged ads that it lacks."""
+        return self._ads[0]
+
+    @property
+    def ad(self) -> Ints:
+        """Indexes of `names`."""
+        return self._ads[1]
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        return self._placements[0]
+
+    @property
+    def placement(self) -> Ints:
+        """Indexes of `placements`."""
+        return self._placements[1]
+
+    @cached_property
+    def request(self) -> Ints | None:
+        """Each row's request, numbered from 0; None unless rows are impressions with an id."""
+        if self.frame["request"].has_nulls() or (self.impressions != 1).any():
+            return None
+        return distinct_rows(self.frame["request"])[1]
+
+    @cached_property
+    def requests(self) -> Floats:
+        """How much of a request each row is."""
+        if self.request is None:
+            return self.impressions / self.ad_count
+        # A request may skip a position; and in a log with no positions each row stands alone.
+        return 1 / np.minimum(np.bincount(self.request)[self.request], self.ad_count)
+
+    @cached_property
+    def reached(self) -> Floats:
+        """How many got to each depth, [depth, row]: impressions first, then each stage's events."""
+        stages = (self.frame[f"yes:{stage}"].to_numpy() for stage in self.layout.stages)
+        return np.array([self.impressions, *stages])
+
+    @cached_property
+    def ripe(self) -> Floats:
+        """The share, [stage, ad], of those who reached a stage whose outcome has had time to show."""
+        ripe = np.ones((len(self.layout.stages), len(self.names)))
+        if any(self.frame[f"pending:{stage}"].sum() for stage in self.layout.stages):
+            counts = self.rows.count()
+            ad = self._index(counts.cells["ad"])
+            for stage, decided in enumerate(trials(counts, self.catalog).T):
+                reached = np.bincount(self.ad, self.reached[stage], len(self.names))
+                decided = np.bincount(ad, decided, len(self.names))
+                np.divide(decided, reached, out=ripe[stage], where=reached > 0)
+        return ripe
+
+    @cached_property
+    def depth(self) -> Ints:
+        """The depth, [ad], at which each ad pays."""
+        funnel = (IMPRESSION, *self.layout.stages)
+        if absent := {ad.pays_on for ad in self.catalog} - set(funnel):
+            raise InputError(
+                f"Ads pay on {listed(sorted(absent))}, which the log lacks. "
+                "Name that column with --column, or give its events with --outcomes."
+            )
+        return self._padded([funnel.index(ad.pays_on) for ad in self.catalog]).astype(np.intp)
+
+    @cached_property
+    def seen(self) -> Floats:
+        """The share, [ad], of each ad's payments that the log already shows."""
+        shares = np.vstack([np.ones(len(self.names)), self.ripe.cumprod(axis=0)])
+        return shares[self.depth, np.arange(len(self.names))]
+
+    @cached_property
+    def priced(self) -> Bools:
+        """Which ads, [ad], are in the catalog and have enough decided outcomes to be valued."""
+        return (np.arange(len(self.names)) < len(self.catalog)) & (self.seen >= _LEAST_RIPE)
+
+    @cached_property
+    def price(self) -> Floats:
+        """What a paid event is worth: the bid, and its share of the events still pending."""
+        bids = self._padded(self.catalog.bids.tolist())
+        return (self.priced * bids / np.maximum(self.seen, _LEAST_RIPE))[self.ad]
+
+    @cached_property
+    def paid(self) -> Floats:
+        """How many paid events each row shows."""
+        return self.reached[self.depth[self.ad], np.arange(len(self.ad))]
+
+    @cached_property
+    def earned(self) -> Floats:
+        """Revenue at the catalog's bids, with pending outcomes turning out as decided ones did."""
+        earned = self.price * self.paid
+        if self.priced.all():
+            return earned
+        earned = np.where(self._as_logged[self.ad], self.frame["revenue"].to_numpy(), earned)
+        known = ~self.guessed[self.ad]
+        shown = np.bincount(self.placement, self.impressions * known)
+        usual = np.bincount(self.placement, earned) / np.maximum(shown, 1)
+        return np.where(known, earned, usual[self.placement] * self.impressions)
+
+    @cached_property
+    def guessed(self) -> Bools:
+        """Which ads, [ad], are taken to earn as others do, since the log cannot say."""
+        return ~self.priced & ~self._as_logged
+
+    def share(self, ads: Bools) -> float:
+        """The share of all impressions that these ads, [ad], have."""
+        return float(self.impressions @ ads[self.ad] / self.impressions.sum())
+
+    def notices(self) -> Iterator[str]:
+        """Where `earned` is not simply what the log says."""
+        outside = np.arange(len(self.names)) >= len(self.catalog)
+        usual = "They count as earning what other ads did in their placements"
+        for ads, message in (
+            (outside & ~self.guessed, "ads outside the catalog. They count at the log's revenue"),
+            (outside & self.guessed, f"ads outside the catalog, with no bid. {usual}"),
+            (~outside & self.guessed, f"ads whose outcomes are nearly all pending. {usual}"),
+        ):
+            if share := self.share(ads):
+                names = listed(np.array(self.names)[ads], most=5)
+                yield f"{percent(share)} of impressions are of {message}: {names}."
+        decided = self.earned * np.where(self.priced, self.seen, 1)[self.ad]
+        if (pending := 1 - decided.sum() / (self.earned.sum() or 1)) > 1e-9 and decided.any():
+            yield (
+                f"{percent(pending)} of revenue is still pending, and is taken to turn out as each "
+                "ad's decided outcomes did."
+            )
+        stated = self.frame["revenue"].to_numpy().sum()
+        if stated and abs(decided.sum() - stated) > _REVENUE_GAP * abs(stated):
+            yield (
+                f"Both policies are valued at the catalog's bids, at which the log earned "
+                f"{money(decided.sum())}. Its own revenue column says {money(stated)}."
+            )
+        if loose := [s for s in self.layout.stages if self.frame[f"loose:{s}"].any()]:
+            yield (
+                f"{listed(loose)} is known only by ad and day, so the log cannot credit a policy "
+                "for showing an ad to the right visitors at that stage."
+            )
+
+    @cached_property
+    def _as_logged(self) -> Bools:
+        outside = np.arange(len(self.names)) >= len(self.catalog)
+        return outside & (self.frame["revenue"] != 0).any()
+
+    @cached_property
+    def _ads(self) -> tuple[tuple[str, ...], Ints]:
+        logged = self.frame["ad"].unique().cast(pl.String).sort()
+        names = (*self.catalog.names, *(name for name in logged if name not in self.catalog))
+        return names, _indexes(self.frame["ad"], names)
+
+    def _index(self, ads: pl.Series) -> Ints:
+        return _indexes(ads, self.names)
+
+    @cached_property
+    def _placements(self) -> tuple[tuple[Placement, ...], Ints]:
+        first, index = distinct_rows(self.ad_count, self.position)
+        pairs = zip(self.ad_count[first].tolist(), self.position[first].tolist(), strict=True)
+        return tuple(Placement(*pair) for pair in pairs), index
+
+    def _padded(self, values: list[float] | list[int]) -> Floats:
+        """A number for each ad of the catalog, and then 0 for each ad outside it."""
+        return np.array([*values, *[0] * (len(self.names) - len(values))], np.float64)
+
+
+def _indexes(ads: pl.Series, names: tuple[str, ...]) -> Ints:
+    index = {fold(name): number for number, name in enumerate(names)}
+    first, kind = distinct_rows(ads)
+    return np.array([index[fold(name)] for name in ads.gather(first)], np.int32)[kind]

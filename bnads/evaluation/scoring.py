@@ -1,0 +1,123 @@
+"""Putting a log's visitors to a model: what it would show them, and what it expects of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bnads.core.arrays import Floats, Ints
+from bnads.core.catalog import Catalog
+from bnads.core.errors import InputError, PolicyError, QueryError, listed
+from bnads.core.forecast import Forecaster
+from bnads.evaluation.forecasts import Judge, Visitors, visitor_columns
+from bnads.evaluation.impressions import Impressions
+from bnads.evaluation.targets import Plan, Question
+from bnads.slates import Planner, Policy
+from bnads.slates.requests import own_slate
+
+
+class Subject(Protocol):
+    """What can be evaluated: a `Model`, a challenger, or a simulator's truth given these three."""
+
+    @property
+    def forecaster(self) -> Forecaster: ...
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    def planner(self, policy: Policy | None) -> Planner: ...
+
+
+class Part(NamedTuple):
+    """Some rows of a log, the model that chooses for them, and the one that prices its choices."""
+
+    rows: Ints
+    model: Subject
+    judge: Forecaster
+
+
+class Scores(NamedTuple):
+    """What the models said of every row."""
+
+    plan: Plan
+    reach: Floats  # [depth, row]: the chance that the logged impression gets that far
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Target:
+    """The policy in question: a model's own, random slates, or one fixed slate."""
+
+    policy: Policy | None = None
+    optimizer: str = "entropic"
+    uniform: bool = False
+    slate: tuple[int, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        model: Subject,
+        policy: Policy | str | None,
+        slate: Iterable[str] | None = None,
+        optimizer: str = "entropic",
+    ) -> Target:
+        """Check a question before any log is read."""
+        if not hasattr(model, "planner"):
+            raise QueryError("Give a model first, from bnads.fit or bnads.load, and then the log.")
+        if not len(model.catalog):
+            raise InputError("The catalog lists no ads, so there is no policy to evaluate.")
+        if slate is not None:
+            if policy is not None:
+                raise PolicyError("A fixed slate follows no policy. Give one or the other.")
+            if not (names := own_slate(model.catalog, slate)):
+                raise QueryError("The slate is empty. Name its ads, first position first.")
+            return cls(slate=tuple(map(model.catalog.index, names)))
+        if isinstance(policy, str):
+            if policy != "uniform":
+                raise PolicyError(
+                    "`policy` must be a bnads.Policy or 'uniform'. "
+                    "Read a file with Policy.load(path)."
+                )
+            return cls(uniform=True)
+        model.planner(policy).slate(candidates=(), optimizer=optimizer)
+        return cls(policy, optimizer)
+
+    def words(self, catalog: Catalog) -> str:
+        """The target, as the subject of a sentence."""
+        if self.slate:
+            return f"the slate [{listed(catalog.names[ad] for ad in self.slate)}]"
+        return "a uniform policy" if self.uniform else "the model's policy"
+
+
+def score(log: Impressions, parts: Iterable[Part], target: Target) -> Scores:
+    """Ask each part's models about its rows."""
+    plan = np.zeros((len(Plan._fields), len(log.ad)))
+    reach = np.ones((len(log.layout.stages) + 1, len(log.ad)))
+    notices: dict[str, None] = {}
+    for part in parts:
+        question, plan[:, part.rows], said = _ask(log, part, target)
+        ad, placement = log.ad[part.rows], log.placement[part.rows]
+        reach[1:, part.rows] = question.judge.chances(
+            question.visitor, ad, placement, log.placements, log.layout.stages
+        )
+        notices |= dict.fromkeys(said)
+    return Scores(Plan(*plan), reach, tuple(notices))
+
+
+def _ask(log: Impressions, part: Part, target: Target) -> tuple[Question, Plan, Iterable[str]]:
+    by_rules = target.policy.features if target.policy else ()
+    chosen_by = visitor_columns(log.rows, part.model.forecaster.vocabulary, by_rules)
+    judged_by = visitor_columns(log.rows, part.judge.vocabulary)
+    visitors = Visitors.of(log.frame, part.rows, [*chosen_by.values(), *judged_by.values()])
+    coded, said = part.judge.vocabulary.encode_table(visitors.table(judged_by))
+    question = Question(log, part.rows, visitors.of_row, Judge(part.judge, log.catalog, coded))
+    if target.slate:
+        return question, question.of_slate(target.slate), said
+    if target.uniform:
+        return question, question.of_uniform(), said
+    planner = part.model.planner(target.policy)
+    plan, also = question.of_policy(planner, visitors.table(chosen_by), target.optimizer)
+    return question, plan, (*said, *also)

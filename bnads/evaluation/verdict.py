@@ -1,0 +1,70 @@
+"""Whether a log can say what a policy would earn, and if not, why."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bnads.core.text import percent
+from bnads.evaluation.estimators import Sample
+from bnads.evaluation.impressions import Impressions
+
+MOST_MISSING = 0.25  # of the policy's impressions, or of the logged policy's prices
+MOST_UNCHECKED = 0.5  # of the model's forecast
+LEAST_SAMPLE = 50  # effective impressions
+LEAST_PAYMENTS = 10  # among the rows that match the policy
+_SURE = 2  # A mean weight this many times its margin from 1 is not chance.
+
+_EXPLORE = "Serve some random slates, or this policy on a share of traffic, and evaluate that log."
+
+
+def missing_support(sample: Sample, unlogged: float) -> float:
+    """The share of the target's impressions that the logged policy never shows.
+
+    `unlogged` counts an ad at a placement that is nowhere in the log. What the old policy shows to
+    some visitors only is found from the weights, which then fall short of 1 on average.
+    """
+    mean = sample.mean_weight
+    short = 1 - mean.value > _SURE * (mean.high - mean.value)
+    return max(unlogged, 1 - mean.value if short else 0.0)
+
+
+def cautions(sample: Sample, propensities: str) -> Iterator[str]:
+    """What a reader should know of the weights."""
+    if propensities != "logged":
+        yield (
+            "Propensities that the log lacks were estimated from its features. If the old policy "
+            "used something that the log does not hold, the estimates are biased."
+        )
+    mean = sample.mean_weight
+    if mean.value - 1 > max(_SURE * (mean.value - mean.low), MOST_MISSING):
+        yield (
+            f"Weights average {mean.value:.3g}, not 1, so the propensities look too small, and ips "
+            "and dr are off. Each must be the chance of that ad at that placement."
+        )
+
+
+def refusal(log: Impressions, sample: Sample, missing: float) -> str | None:
+    """Why the log cannot answer, with the way out; None if it can."""
+    if (guessed := log.share(log.guessed)) > MOST_MISSING:
+        return (
+            f"{percent(guessed)} of its impressions are of ads with no bid or with nearly all "
+            "outcomes pending. Add a revenue column, list them in the catalog, or wait for outcomes."
+        )
+    if missing > MOST_MISSING:
+        suspect = not log.frame["propensity"].has_nulls() and np.ptp(log.ad_count) > 0
+        check = " Check too that propensities include the chance of the slate's size."
+        return (
+            f"{percent(missing)} of what that policy shows is never tried in the log, in that "
+            f"placement and for such visitors. {_EXPLORE}{check if suspect else ''}"
+        )
+    matched = (sample.weight > 0) & (log.price > 0)
+    expected = log.impressions * sample.payments.chance
+    payments = max(log.paid @ matched, expected @ matched)
+    if payments < LEAST_PAYMENTS or not log.earned.any():
+        return (
+            f"the rows that match that policy hold {log.paid @ matched:,.0f} paid events, too few "
+            "to judge by. Give a longer log."
+        )
+    if sample.effective_size(sample.shrunk) < LEAST_SAMPLE or sample.unchecked > MOST_UNCHECKED:
+        return f"the logged policy so seldom agrees with it that a few rows decide all. {_EXPLORE}"
+    return None
