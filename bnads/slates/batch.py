@@ -3,45 +3,147 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from bnads.slates.board import POSTERIOR_DRAWS
+from bnads.slates.exploration import Mix
 from bnads.slates.kernel import OPEN
+from bnads.slates.requests import Seed, bids_with, candidate_mask, luck
 from bnads.slates.slate import Slates
+from bnads.slates.solve import Settled, check_optimizer, settle
 
 if TYPE_CHECKING:
-    from bnads.core.arrays import Bools, Floats, Ints
-    from bnads.slates.planner import Planner, Seed
+    from collections.abc import Callable
+
+    from bnads.core.arrays import Floats, Ints
+    from bnads.core.placements import Placement
+    from bnads.slates.planner import Planner
 
 _CHUNK_CELLS = 2**18  # visitors x placements x ads at a time: 2 MB of chances
 
 
-def plan_table(
-    planner: Planner, table: pl.DataFrame, mask: Bools, bids: Floats, optimizer: str, seed: Seed
-) -> Slates:
-    """Choose for every row of `table` among the ads in `mask`."""
-    visitors, notices = planner.forecaster.vocabulary.encode_table(table)
-    classes, gates = planner.rules.eligibility.classify(table)
-    firsts, kinds = _distinct(np.hstack([visitors, classes]))
-    ads = np.full((len(firsts), planner.sizes[-1]), OPEN, np.int32)
-    totals = np.zeros(len(firsts))
-    step = max(1, _CHUNK_CELLS // max(1, len(planner.board.placements) * len(mask)))
+class Batch:
+    """A table's rows, sorted into kinds: those alike to the model and to the rules."""
 
-    def plan_chunk(start: int) -> None:
-        chunk = firsts[start : start + step]
-        opens = np.tile(mask, (len(chunk), 1))
-        for gate, codes in zip(gates, classes[chunk].T, strict=True):
-            opens &= gate[codes]
-        for rows, _, _, out in planner.settle(visitors[chunk], opens, bids, optimizer):
-            totals[start + rows] = out[:, 0]
-            ads[start + rows, : out.shape[1] - 1] = out[:, 1:]
+    def __init__(
+        self,
+        planner: Planner,
+        table: pl.DataFrame,
+        optimizer: str,
+        candidates: Iterable[str] | None,
+        bids: Mapping[str, float] | None,
+    ) -> None:
+        check_optimizer(optimizer)
+        self._planner, self._optimizer = planner, optimizer
+        eligibility = planner.rules.eligibility
+        self._mask = candidate_mask(planner.catalog, candidates) & ~eligibility.excluded
+        self._bids = bids_with(planner.catalog, bids)
+        visitors, notices = planner.forecaster.vocabulary.encode_table(table)
+        classes, self._gates = eligibility.classify(table)
+        firsts, self._kinds = _distinct(np.hstack([visitors, classes]) if self._gates else visitors)
+        self._visitors, self._classes = visitors[firsts], classes[firsts]
+        self._notices = (*notices, *eligibility.table_notices(table))
+        cells = len(planner.board.placements) * max(len(planner.catalog), 1)
+        if planner.policy.thompson_share:
+            cells *= POSTERIOR_DRAWS // 8
+        self._step = max(1, _CHUNK_CELLS // cells)
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(plan_chunk, range(0, len(firsts), step)))
-    return Slates(planner.catalog.names, ads[kinds], totals[kinds], notices)
+    def slates(self, seed: Seed) -> Slates:
+        """A slate a row."""
+        explores, names = self._planner.policy.explores, self._planner.catalog.names
+        count = len(self._kinds if explores else self._visitors)
+        ads, totals = np.full((count, self._planner.sizes[-1]), OPEN, np.int32), np.zeros(count)
+        if not explores:
+
+            def keep_best(kinds: Ints, best: Settled) -> None:
+                totals[kinds] = best.out[:, 0]
+                ads[kinds, : best.out.shape[1] - 1] = best.out[:, 1:]
+
+            self._each(keep_best)
+            return Slates(
+                names, ads[self._kinds], totals[self._kinds], self._summary(ads, self._kinds)
+            )
+        explored, propensities = np.zeros(count, bool), np.full(ads.shape, np.nan)
+        numbers = luck(seed, count)
+
+        def draw(kinds: Ints, best: Settled) -> None:
+            rows, visitors = self._members(kinds)
+            served = self._mix(best).serve(visitors, numbers[rows])
+            totals[rows], explored[rows] = served.totals, served.explored
+            ads[rows, : served.ads.shape[1]] = served.ads
+            propensities[rows, : served.ads.shape[1]] = served.propensities
+
+        self._each(draw)
+        return Slates(names, ads, totals, self._summary(ads, slice(None)), explored, propensities)
+
+    def exposure(self) -> Iterator[tuple[Ints, tuple[Placement, ...], Floats]]:
+        """Rows, placements and the propensities of those rows, [row, placement, ad]."""
+        for start in range(0, len(self._visitors), self._step):
+            for best in self._settle(start):
+                rows, visitors = self._members(start + best.rows)
+                exposure = self._mix(best).exposure
+                for first in range(0, len(rows), self._step):
+                    part = slice(first, first + self._step)
+                    yield rows[part], best.board.placements, exposure[visitors[part]]
+
+    def _each(self, use: Callable[[Ints, Settled], None]) -> None:
+        def run(start: int) -> None:
+            for best in self._settle(start):
+                use(start + best.rows, best)
+
+        starts = range(0, len(self._visitors), self._step)
+        for start in starts[:1]:  # Alone, so that forecasts are prepared only once.
+            run(start)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(run, starts[1:]))
+
+    def _settle(self, start: int) -> Iterator[Settled]:
+        chunk, planner = slice(start, start + self._step), self._planner
+        visitors = self._visitors[chunk]
+        opens = np.tile(self._mask, (len(visitors), 1))
+        for gate, classes in zip(self._gates, self._classes[chunk].T, strict=True):
+            opens &= gate[classes]
+        return settle(planner.boards, planner.rules, visitors, opens, self._bids, self._optimizer)
+
+    def _mix(self, best: Settled) -> Mix:
+        return Mix(best, self._planner.rules, self._bids, self._optimizer)
+
+    def _members(self, kinds: Ints) -> tuple[Ints, Ints]:
+        """The rows of these kinds, and for each its kind's place in `kinds`."""
+        order, counts, starts = self._by_kind
+        places = np.repeat(np.arange(len(kinds)), counts[kinds])
+        shifts = starts[kinds] - (counts[kinds].cumsum() - counts[kinds])
+        return order[np.arange(len(places)) + shifts[places]], places
+
+    @cached_property
+    def _by_kind(self) -> tuple[Ints, Ints, Ints]:
+        counts = np.bincount(self._kinds)
+        return np.argsort(self._kinds, kind="stable"), counts, counts.cumsum() - counts
+
+    def _summary(self, ads: Ints, rows: Ints | slice) -> tuple[str, ...]:
+        """Notices of the whole table: short slates, new ads, extrapolation and sampling."""
+        planner, notices = self._planner, list(self._notices)
+        if short := np.count_nonzero(ads[rows, planner.sizes[0] - 1] == OPEN):
+            notices.append(
+                f"{short:,} of {len(self._kinds):,} visitors get fewer than {planner.sizes[0]} "
+                "ads: no more may be shown to them."
+            )
+        shown = np.flatnonzero(np.bincount(ads.ravel() + 1)[1:])
+        if len(shown):
+            offers = [planner.catalog.ads[ad] for ad in shown]
+            notices += planner.forecaster.caveats(offers, planner.board.placements)
+            vaguest = self._visitors[[np.argmax((self._visitors < 0).sum(axis=1))]]
+            if planner.board.forecast.sampling_error(vaguest) is not None:
+                notices.append(
+                    "Some visitors have so many unknown features that their totals are sampled."
+                )
+        return tuple(notices)
 
 
 def _distinct(rows: np.ndarray) -> tuple[Ints, Ints]:

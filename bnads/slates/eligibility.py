@@ -44,19 +44,22 @@ class _Gate:
 
 
 class Eligibility:
-    """A policy's `eligible` rules, bound to a catalog. An unknown value passes no condition."""
+    """A policy's `exclude` and `eligible`, bound to a catalog. Unknown values pass no condition."""
 
     def __init__(self, policy: Policy, catalog: Catalog, vocabulary: Encoder) -> None:
         self._catalog = catalog
+        self.excluded = np.zeros(len(catalog), bool)
+        self.excluded[[ad_index(catalog, ad, "exclude") for ad in policy.exclude]] = True
         self.gates: dict[str, _Gate] = {}
         for ad, rule in policy.eligible.items():
             ads = range(len(catalog)) if ad == EVERY_AD else [ad_index(catalog, ad, "eligible")]
             for name, condition in rule.items():
                 gate = self.gates.setdefault(fold(name), _Gate(name, len(catalog)))
                 gate.guarded.setdefault(condition, []).extend(ads)
-        self._foreign = {key for key in self.gates if key not in vocabulary}
-        for key in self._foreign:
-            if get_close_matches(key, map(fold, vocabulary.names), cutoff=0.75):
+        for key in self.gates:
+            if key not in vocabulary and get_close_matches(
+                key, map(fold, vocabulary.names), cutoff=0.75
+            ):
                 misspelt = unknown_name("feature", self.gates[key].name, vocabulary.names)
                 raise PolicyError(f"eligible: {misspelt} If not, give it a less similar name.")
         modelled = set(map(fold, vocabulary.names))
@@ -72,7 +75,7 @@ class Eligibility:
     def opens(self, given: Given) -> Bools:
         """Which ads one visitor may be shown."""
         values = self._values(given)
-        passed = np.ones(len(self._catalog), bool)
+        passed = ~self.excluded
         for key, gate in self.gates.items():
             passed &= gate.opens(gate.verdicts(values.get(key)))
         return passed
@@ -105,7 +108,14 @@ class Eligibility:
             + (", which is not known" if verdict is None else "")
             for gate, condition, verdict in self._failures(given)
             for ad in gate.guarded[condition]
-        }
+        } | dict.fromkeys(np.flatnonzero(self.excluded).tolist(), "excluded")
+
+    def table_notices(self, visitors: pl.DataFrame) -> Iterator[str]:
+        """Notices of the rules, and of the features that they read and a table lacks."""
+        yield from self.notices
+        columns = set(map(fold, visitors.columns))
+        if absent := [gate.name for key, gate in self.gates.items() if key not in columns]:
+            yield f"The table has no {listed(absent)}, so ads with a rule on it are not shown."
 
     def unknowns(self, given: Given) -> Iterator[str]:
         """Notices of the ads held back only because a value is missing."""
@@ -126,7 +136,7 @@ class Eligibility:
 
     def _values(self, given: Given) -> dict[str, object]:
         values: dict[str, object] = {}
-        for name, value in given.items():
+        for name, value in given.items() if self.gates else ():
             if (key := fold(str(name))) in self.gates:
                 if key in values:
                     raise QueryError(f"The feature {name!r} is given twice.")

@@ -1,6 +1,7 @@
 """Checking what one request says of ads: its candidates, its bids, a slate of its own."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,28 @@ from bnads.core.labels import as_number
 from bnads.core.limits import MAX_SLATE, check_limit
 
 MAX_BID = 1e15
+
+Seed = int | np.random.Generator | None
+
+
+class Request(NamedTuple):
+    """One visitor's request, checked."""
+
+    given: dict[str, Any]
+    visitor: np.ndarray  # [1, column], in the forecaster's coding
+    notices: tuple[str, ...]
+    candidates: Bools  # [ad]
+    opens: Bools  # [1, ad]: the candidates that are eligible
+    bids: Floats
+    optimizer: str
+
+
+def luck(seed: Seed, count: int) -> Floats:
+    """A number in [0, 1) for each of `count` requests; fresh ones unless a seed is given."""
+    try:
+        return np.random.default_rng(seed).random(count)
+    except (TypeError, ValueError):
+        raise QueryError(f"`seed` must be a whole number from 0 up, not {seed!r}.") from None
 
 
 def bids_with(catalog: Catalog, changes: Mapping[str, float] | None) -> Floats:

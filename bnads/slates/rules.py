@@ -25,8 +25,6 @@ class Rules:
     ) -> None:
         self.policy = policy
         self.eligibility = Eligibility(policy, catalog, forecaster.vocabulary)
-        self.excluded = np.zeros(len(catalog), bool)
-        self.excluded[[ad_index(catalog, ad, "exclude") for ad in policy.exclude]] = True
         pins = sorted((at, ad_index(catalog, ad, "pins")) for ad, at in policy.pins.items())
         self.positions = np.array([position for position, _ in pins], np.int64)
         self.pinned = np.array([ad for _, ad in pins], np.int64)
