@@ -18,6 +18,7 @@ from bnads.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from bnads.challengers.trial import challenge
     from bnads.evaluation.offpolicy import evaluate
     from bnads.loading import load
     from bnads.model import Model, fit
@@ -26,13 +27,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BnadsError", "InputError", "LimitError", "MissingExtraError", "Model", "ModelFileError",
-    "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "evaluate", "fit", "load",
+    "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "challenge", "evaluate",
+    "fit", "load",
 ]  # fmt: skip
 
 _HOMES = {
     "Model": "model",
     "Policy": "slates",
     "Slate": "slates",
+    "challenge": "challengers.trial",
     "evaluate": "evaluation.offpolicy",
     "fit": "model",
     "load": "loading",

@@ -89,14 +89,14 @@ class Archive:
                 f"up to {expected.version}. Upgrade bnads."
             )
 
-    def content(self, kind: type[Content]) -> Content:
-        """What `write_archive` was given as `content`."""
+    def content(self, kind: type[Content], folder: str = "") -> Content:
+        """What `write_archive` was given as `content`, or what was `pack`ed into `folder`."""
 
         def load(_kind: Any, name: str) -> np.ndarray:
-            return np.load(io.BytesIO(self._zip.read(name)), allow_pickle=False)
+            return np.load(io.BytesIO(self._zip.read(folder + name)), allow_pickle=False)
 
         with self._reading():
-            return msgspec.json.decode(self._zip.read(_CONTENT), type=kind, dec_hook=load)
+            return msgspec.json.decode(self._zip.read(folder + _CONTENT), type=kind, dec_hook=load)
 
     def extras(self, folder: str) -> dict[str, bytes]:
         """The members whose names start with `folder`, named without it."""

@@ -1,0 +1,1 @@
+"""Two neural click models, and a fair trial of them against the network."""

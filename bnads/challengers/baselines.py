@@ -1,0 +1,48 @@
+"""What any model has to beat: one click rate for all, and each ad's own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bnads.challengers.standin import StandIn
+from bnads.core.arrays import Floats, Ints
+from bnads.core.catalog import Ad, Catalog
+from bnads.core.forecast import Forecaster
+from bnads.core.placements import Placement
+from bnads.model import Model
+from bnads.slates import Planner, Policy
+
+_PRIOR_CLICKS = 2  # An ad's rate starts from the base rate, as if this many clicks backed it.
+
+
+class Baseline(NamedTuple):
+    """Enough of a Model to be scored and evaluated."""
+
+    forecaster: Forecaster
+    catalog: Catalog
+    sizes: tuple[int, ...]
+
+    def planner(self, policy: Policy | None) -> Planner:
+        """The same optimizers that a Model has."""
+        return Planner(self.forecaster, self.catalog, policy, self.sizes)
+
+
+def baselines(network: Model, ads: Catalog, shown: Floats, clicks: Floats) -> dict[str, Baseline]:
+    """From each ad's impressions and clicks. Later stages are the network's."""
+    base = (clicks.sum() + 0.5) / (shown.sum() + 1)
+    rates = (clicks + _PRIOR_CLICKS) / (shown + _PRIOR_CLICKS / base)
+    own = dict(zip(ads.names, rates.tolist(), strict=True))
+    tables = {"base-rate": partial(_fixed, {}, base), "popularity": partial(_fixed, own, base)}
+    return {
+        name: Baseline(StandIn(network.networks, table), network.catalog, network.sizes)
+        for name, table in tables.items()
+    }
+
+
+def _fixed(
+    rates: Mapping[str, float], base: float, ads: Sequence[Ad], placements: Sequence[Placement]
+) -> Callable[[Ints], Floats]:
+    row = np.array([rates.get(ad.name, base) for ad in ads])
+    return lambda visitors: np.tile(row, (len(visitors), len(placements), 1))

@@ -1,0 +1,71 @@
+"""A Model whose click table is a challenger. Loading and asking one needs no JAX."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from bnads.challengers.clicks import ClickModel, ClickTable
+from bnads.challengers.standin import StandIn
+from bnads.core.errors import InputError
+from bnads.model import Content, Model
+from bnads.network.archive import Archive, fingerprint, pack
+
+if TYPE_CHECKING:
+    from bnads.logs import Counts
+
+_FOLDER = "challenger/"
+
+
+class Challenger(Model):
+    """Slates, revenue and evaluations take clicks from the challenger, and later stages from the
+    networks. Pictures, descriptions and exports are of the networks alone.
+
+    Get one from `bnads.challenge(...).models` or `bnads.load`.
+    """
+
+    def __init__(self, content: Content, counts: Callable[[], Counts], clicks: ClickModel) -> None:
+        super().__init__(content, counts)
+        self.clicks = clicks
+        table = partial(ClickTable, clicks)
+        self.forecaster = StandIn(self.networks, table, clicks.coding.columns.features)
+
+    @classmethod
+    def around(cls, network: Model, clicks: ClickModel) -> Challenger:
+        """`clicks` in the place of the network's click table."""
+        return cls(network.content, lambda: network.counts, clicks)
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Challenger:
+        """The challenger in an open file."""
+        return cls.around(Model.from_archive(archive), archive.content(ClickModel, _FOLDER))
+
+    def update(self, *_logs: Any, **_options: Any) -> NoReturn:
+        """Refused: a challenger learns from rows, and a model file keeps only counts."""
+        raise InputError("A challenger cannot be updated. Run `bnads challenge` on all the logs.")
+
+    def refit(self, counts: Counts) -> NoReturn:
+        """Refused, so a challenger is never scored on the rows that it learned from."""
+        raise InputError(
+            "This challenger was trained on some of these rows, and cannot be cross-fitted. "
+            "Evaluate it on a later log, or read the revenue that `bnads challenge` prints."
+        )
+
+    @cached_property
+    def version(self) -> str:
+        """A short hash of the challenger, the networks and the catalog."""
+        return fingerprint((self.clicks, self.content.parameters, self.content.ads))
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, clicks by the {self.clicks.kind} challenger>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Challenger.around, (Model(self.content, lambda: self.counts), self.clicks)
+
+    def _with(self, content: Content) -> Self:
+        return type(self)(content, lambda: self.counts, self.clicks)
+
+    def _members(self) -> dict[str, bytes]:
+        packed = {_FOLDER + name: data for name, data in pack(self.clicks).items()}
+        return super()._members() | packed

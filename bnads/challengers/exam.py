@@ -1,0 +1,100 @@
+"""The later requests as a test that every model sits on the same terms."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from bnads.challengers.examples import ads_of, outcomes_of, visitors_of
+from bnads.challengers.holdout import Holdout, requests_of
+from bnads.core.arrays import Floats, Ints
+from bnads.core.catalog import Catalog
+from bnads.core.errors import InputError
+from bnads.core.forecast import Forecaster
+from bnads.core.placements import Placement
+from bnads.evaluation.forecasts import Judge
+from bnads.evaluation.impressions import Impressions
+from bnads.evaluation.intervals import Z
+from bnads.evaluation.metrics import log_loss
+from bnads.evaluation.ranking import Accuracy, Spread, accuracy, ranked, spread
+
+_LISTED_CELLS = 2_000_000  # requests x ads that are ranked
+_BATCHES = 100  # of requests, whose scatter gives the error of a gap in log loss
+
+
+class Lists(NamedTuple):
+    """How a model's ranked lists did."""
+
+    accuracy: Accuracy | None
+    spread: Spread
+
+
+class Exam:
+    """Arrays are [later row] unless they say otherwise."""
+
+    def __init__(self, holdout: Holdout, catalog: Catalog, top: int, seed: int) -> None:
+        earlier, later, layout = holdout.earlier.frame, holdout.later.frame, holdout.later.layout
+        self._stage, self._top, self._seed = layout.stages[0], top, seed
+        logged = ads_of(pl.concat([earlier.select("ad"), later.select("ad")]), catalog)[0]
+        self.ads = Catalog(replace(ad, pays_on=self._stage) for ad in {*catalog, *logged})
+        self._rows = Impressions(holdout.later, self.ads)
+        self._visitors = visitors_of(later, layout)
+        self._request = requests_of(later)
+        self.shown, self.clicks = outcomes_of(later, layout)
+        if not self.shown.any():
+            raise InputError(f"Every later {self._stage} is still pending. Try again with --as-of.")
+        past = Impressions(holdout.earlier, self.ads).ad
+        self.past_shown, self.past_clicks = (  # [ad]
+            np.bincount(past, column, len(self.ads)) for column in outcomes_of(earlier, layout)
+        )
+        self._placement = Placement(int(np.bincount(self._rows.ad_count).argmax()), 1)
+        self._listed, self._list_clicks = self._lists()
+
+    def chances(self, forecaster: Forecaster) -> Floats:
+        """The chance of a click that a model gives each row, at the row's own placement."""
+        judge = Judge(forecaster, self.ads, forecaster.vocabulary.encode_table(self._visitors)[0])
+        rows = self._rows
+        return judge.chances(np.arange(len(rows.ad)), rows.ad, rows.placement, rows.placements)[0]
+
+    def scores(self, forecaster: Forecaster) -> Floats:
+        """[list, ad]: the chance of a click on each ad, were it first in the usual slate."""
+        visitors = forecaster.vocabulary.encode_table(self._visitors)[0][self._listed]
+        return forecaster.forecast(self.ads.ads, [self._placement])(visitors)[:, 0]
+
+    def mark(self, scores: Floats) -> Lists:
+        """Judge the lists that `scores` make: [list, ad], or [ad] for one list for all."""
+        clicks = self._list_clicks
+        ranking = ranked(np.broadcast_to(scores, clicks.shape), np.random.default_rng(self._seed))
+        found = accuracy(
+            ranking, clicks > 0, self._top, clicks.max(1)
+        )  # A count row is many lists.
+        return Lists(found, spread(ranking, self.past_shown, self._top))
+
+    def gap_interval(self, chances: Floats, reference: Floats) -> tuple[float, float] | None:
+        """90% interval of one model's log loss less another's."""
+        batches = (self._request % _BATCHES == batch for batch in range(_BATCHES))
+        parts = [rows for rows in map(np.flatnonzero, batches) if self.shown[rows].any()]
+        if len(parts) < 10:
+            return None
+        share = np.array([self.shown[rows].sum() for rows in parts]) / self.shown.sum()
+        own, other = (
+            np.array([log_loss(self.clicks[rows], p[rows], self.shown[rows]) for rows in parts])
+            for p in (chances, reference)
+        )
+        gap = share @ (own - other)
+        error = np.sqrt(share**2 @ (own - other - gap) ** 2 * len(parts) / (len(parts) - 1))
+        return float(gap - Z * error), float(gap + Z * error)
+
+    def _lists(self) -> tuple[Ints, Floats]:
+        """A row of each request to rank the ads for, and its clicks, [list, ad].
+
+        When not all fit, those with a click come first. Requests are numbered in no real order.
+        """
+        unclicked = np.bincount(self._request, self.clicks) == 0
+        chosen = np.argsort(unclicked, kind="stable")[: _LISTED_CELLS // len(self.ads)]
+        place = np.full(len(unclicked), -1)
+        place[chosen] = np.arange(len(chosen))
+        clicks = np.zeros((len(chosen) + 1, len(self.ads)))
+        np.add.at(clicks, (place[self._request], self._rows.ad), self.clicks)
+        return np.unique(self._request, return_index=True)[1][chosen], clicks[:-1]

@@ -1,0 +1,170 @@
+"""A `Forecaster` that takes the first stage from a click model and the rest from the networks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import replace
+
+from bnads.core.arrays import Floats, Ints
+from bnads.core.catalog import IMPRESSION, Ad
+from bnads.core.errors import listed
+from bnads.core.features import UNKNOWN, Feature, Given, Vocabulary
+from bnads.core.labels import fold
+from bnads.core.placements import Placement
+from bnads.network.networks import Networks
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Prepares to give the chance of a click, [visitor, placement, ad], from the model's own states.
+Clicks = Callable[[Sequence[Ad], Sequence[Placement]], Callable[[Ints], Floats]]
+
+_COMPLETIONS = 256  # Past this many combinations of unknown features, this many are sampled.
+_MANY_LABELS = 50  # With more, an unknown label takes the rare labels' embedding, with no sum.
+_CELLS = 2**20  # chances computed at a time
+
+
+class BothVocabularies:
+    """Codes a visitor twice: the networks' states, then the click model's."""
+
+    def __init__(self, networks: Vocabulary, features: Sequence[Feature]) -> None:
+        self._networks = networks
+        self._own = Vocabulary(features, (*networks.names, *networks.ignored))
+        self._own_only = {fold(name) for name in self._own.names} - set(map(fold, networks.names))
+        self.names = tuple(dict.fromkeys((*networks.names, *self._own.names)))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._own
+
+    def encode(self, given: Given) -> tuple[Ints, tuple[str, ...]]:
+        """One visitor's row. A new user or id is no cause for a notice."""
+        own = self._own.encode(given)[0]
+        shared = {name: v for name, v in given.items() if fold(str(name)) not in self._own_only}
+        states, notices = self._networks.encode(shared)
+        return np.hstack([states, own]), notices
+
+    def encode_table(self, visitors: pl.DataFrame) -> tuple[Ints, tuple[str, ...]]:
+        """A row a visitor."""
+        states, notices = self._networks.encode_table(visitors)
+        return np.hstack([states, self._own.encode_table(visitors)[0]]), notices
+
+
+class StandIn:
+    """The networks, with `clicks` in place of their click table. It reads `features`."""
+
+    def __init__(
+        self, networks: Networks, clicks: Clicks, features: Sequence[Feature] = ()
+    ) -> None:
+        self.networks, self.clicks, self.stages = networks, clicks, networks.stages
+        self.vocabulary = BothVocabularies(networks.vocabulary, features)
+        self._shared = len(networks.vocabulary.names)
+        # For each feature that is summed over: its own column, and its own state for each label.
+        self._twins: dict[int, tuple[int, Ints]] = {}
+        columns = {feature.name: column for column, feature in enumerate(features)}
+        for index, feature in enumerate(networks.vocabulary.features):
+            if feature.name in columns and len(feature.labels) <= _MANY_LABELS:
+                own = Vocabulary([features[columns[feature.name]]])
+                states = [own.encode({feature.name: label})[0][0, 0] for label in feature.labels]
+                self._twins[index] = self._shared + columns[feature.name], np.array(states)
+
+    def forecast(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> StandInForecast:
+        """Prepare to give the chance of each ad's paid event at each placement."""
+        return StandInForecast(self, ads, placements)
+
+    def caveats(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> tuple[str, ...]:
+        """Say which ads are new, and which placements were never logged."""
+        caveats = self.networks.caveats(ads, ())
+        if unlogged := sorted(set(placements) - set(self.networks.parameters.placement.known)):
+            return (*caveats, f"Placements never logged copy the nearest: {listed(unlogged)}.")
+        return caveats
+
+    def split(self, visitors: Ints) -> tuple[Ints, Ints]:
+        """The networks' states and the click model's."""
+        return np.ascontiguousarray(visitors[:, : self._shared]), visitors[:, self._shared :]
+
+    def unknown(self, visitor: Ints) -> list[int]:
+        """The features that one visitor, shaped [column], is summed over."""
+        return [feature for feature in self._twins if visitor[feature] == UNKNOWN]
+
+    def is_sampled(self, unknown: list[int]) -> bool:
+        """Whether these features have too many combinations to list."""
+        return math.prod(len(self._twins[feature][1]) for feature in unknown) > _COMPLETIONS
+
+    def completions(self, visitors: Ints) -> tuple[Ints, Floats]:
+        """Visitors who lack the same features, filled in [visitor, way, column], with shares."""
+        audience, shared = self.networks.parameters.audience, self.split(visitors)[0]
+        unknown = self.unknown(visitors[0])
+        if self.is_sampled(unknown):
+            draws = (
+                audience.sample(v[None], _COMPLETIONS, np.random.default_rng(0)) for v in shared
+            )
+            ways = np.array([drawn[:, unknown] for drawn in draws])
+            shares = np.full(ways.shape[:2], 1 / _COMPLETIONS)
+        else:
+            ways = np.argwhere(np.ones([audience.sizes[feature] for feature in unknown]))[None]
+            shares = audience.joint(shared, unknown)
+        complete = np.repeat(visitors[:, None], ways.shape[1], axis=1)
+        for feature, states in zip(unknown, np.moveaxis(ways, 2, 0), strict=True):
+            column, own_states = self._twins[feature]
+            complete[:, :, feature], complete[:, :, column] = states, own_states[states]
+        return complete, shares
+
+
+class StandInForecast:
+    """P(paid) = the click model's P(click) × the networks' P(paid | click), summed outside."""
+
+    def __init__(self, owner: StandIn, ads: Sequence[Ad], placements: Sequence[Placement]) -> None:
+        self._owner, self._shape = owner, (len(placements), len(ads))
+        self._clicks = owner.clicks(ads, placements)
+        first = owner.stages[0]
+        self._shown = [index for index, ad in enumerate(ads) if ad.pays_on == IMPRESSION]
+        self._later = [i for i, ad in enumerate(ads) if ad.pays_on not in (IMPRESSION, first)]
+        later = [ads[index] for index in self._later]
+        if later:  # No later stage depends on the placement, so one serves for all.
+            both = [*later, *(replace(ad, pays_on=first) for ad in later)]
+            self._network = owner.networks.forecast(both, placements[:1])
+
+    def __call__(self, visitors: Ints) -> Floats:
+        paid = np.empty((len(visitors), *self._shape))
+        for rows in self._alike(visitors) if paid.size else ():
+            if self._owner.unknown(visitors[rows[0]]):
+                each, shares = self._completed(visitors[rows])
+                paid[rows] = np.einsum("vw,vwpa->vpa", shares, each)
+            else:
+                paid[rows] = self._paid(visitors[rows])
+        return paid
+
+    def sampling_error(self, visitor: Ints) -> Floats | None:
+        """Standard errors, [placement, ad], if one visitor's answer was sampled; else None."""
+        if not self._owner.is_sampled(self._owner.unknown(visitor[0])):
+            return None
+        return self._completed(visitor)[0][0].std(axis=0) / math.sqrt(_COMPLETIONS)
+
+    def _alike(self, visitors: Ints) -> Iterator[Ints]:
+        """Rows of visitors who lack the same features, few enough to be completed at once."""
+        lacking = self._owner.split(visitors)[0] == UNKNOWN
+        complete = ~lacking.any(1)
+        if complete.any():
+            yield np.flatnonzero(complete)
+        step = max(_CELLS // (_COMPLETIONS * math.prod(self._shape)), 1)
+        for pattern in np.unique(lacking[~complete], axis=0):
+            rows = np.flatnonzero((lacking == pattern).all(1))
+            yield from np.split(rows, range(step, len(rows), step))
+
+    def _completed(self, visitors: Ints) -> tuple[Floats, Floats]:
+        complete, shares = self._owner.completions(visitors)
+        paid = self._paid(complete.reshape(-1, visitors.shape[1]))
+        return paid.reshape(*shares.shape, *self._shape), shares
+
+    def _paid(self, visitors: Ints) -> Floats:
+        shared, own = self._owner.split(visitors)
+        paid = self._clicks(own)
+        paid[:, :, self._shown] = 1
+        if self._later:
+            reached, clicked = np.split(self._network(shared), 2, axis=2)
+            paid[:, :, self._later] *= reached / clicked
+        return paid
