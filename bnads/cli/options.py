@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from glob import glob
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -44,6 +44,11 @@ def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
 def names(text: str | None) -> list[str] | None:
     """The names of a comma-separated option."""
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def only_set(**options: object) -> dict[str, Any]:
+    """The options that were typed, so that the library's defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def protect_inputs(out: Path, *inputs: object) -> None:

@@ -1,11 +1,11 @@
 """`bnads simulate`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
-from bnads.cli.options import Seed
+from bnads.cli.options import Seed, only_set
 from bnads.core.errors import InputError
 
 
@@ -37,14 +37,13 @@ def simulate(
     from bnads.simulation import cards, marketplace
     from bnads.simulation.files import write_files
 
-    shape: dict[str, Any] = {
-        "ads": catalog_size,
-        "features": feature_count,
-        "min_ads": min_ads,
-        "max_ads": max_ads,
-        "competition": competition,
-    }
-    shape = {name: value for name, value in shape.items() if value is not None}
+    shape = only_set(
+        ads=catalog_size,
+        features=feature_count,
+        min_ads=min_ads,
+        max_ads=max_ads,
+        competition=competition,
+    )
     if kind == "cards" and shape:
         raise InputError("The cards have a fixed shape. Add --kind sparse, dense or cliffs.")
     market = cards() if kind == "cards" else marketplace(kind, seed=seed, **shape)
