@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
+    from bnads.model import Model
     from bnads.slates import Policy
 
 PolicyFile = Annotated[
@@ -20,6 +21,10 @@ MaxAds = Annotated[
     int | None, Option(metavar="K", help="The most ads in a slate. Default: as in the log.")
 ]
 Optimizer = Annotated[str, Option(metavar="NAME", help="entropic, exact or slot.")]
+Bids = Annotated[
+    list[str] | None,
+    Option("--bid", metavar="AD=BID", help="Another bid for an ad. Repeat for more."),
+]
 
 
 def policy_from(file: Path | None, min_ads: int | None, max_ads: int | None) -> Policy:
@@ -27,3 +32,11 @@ def policy_from(file: Path | None, min_ads: int | None, max_ads: int | None) -> 
     from bnads.slates import Policy
 
     return (Policy() if file is None else Policy.load(file)).resized(min_ads, max_ads)
+
+
+def open_model(path: Path, ads: Path | None) -> Model:
+    """The model at `path`, under another catalog if one is given."""
+    import bnads
+
+    model = bnads.load(path)
+    return model if ads is None else model.with_ads(ads)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,14 +14,15 @@ import polars as pl
 from bnads.slates.board import POSTERIOR_DRAWS
 from bnads.slates.exploration import Mix
 from bnads.slates.kernel import OPEN
-from bnads.slates.requests import Seed, bids_with, candidate_mask, luck
+from bnads.slates.requests import Bids, Seed, bids_with, candidate_mask, luck
 from bnads.slates.slate import Slates
 from bnads.slates.solve import Settled, check_optimizer, settle
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from bnads.core.arrays import Floats, Ints
+    from bnads.core.arrays import Bools, Floats, Ints
+    from bnads.core.forecast import Visitors
     from bnads.core.placements import Placement
     from bnads.slates.planner import Planner
 
@@ -37,7 +38,7 @@ class Batch:
         table: pl.DataFrame,
         optimizer: str,
         candidates: Iterable[str] | None,
-        bids: Mapping[str, float] | None,
+        bids: Bids | None,
     ) -> None:
         check_optimizer(optimizer)
         self._planner, self._optimizer = planner, optimizer
@@ -48,7 +49,7 @@ class Batch:
         classes, self._gates = eligibility.classify(table)
         firsts, self._kinds = _distinct(np.hstack([visitors, classes]) if self._gates else visitors)
         self._visitors, self._classes = visitors[firsts], classes[firsts]
-        self._notices = (*notices, *eligibility.table_notices(table))
+        self.notices = (*notices, *eligibility.table_notices(table))
         cells = len(planner.board.placements) * max(len(planner.catalog), 1)
         if planner.policy.thompson_share:
             cells *= POSTERIOR_DRAWS // 8
@@ -92,6 +93,18 @@ class Batch:
                     part = slice(first, first + self._step)
                     yield rows[part], best.board.placements, exposure[visitors[part]]
 
+    def values(self) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Each row with each ad that it may be shown, and that ad's revenue at each placement."""
+        board, floor = self._planner.board, self._planner.policy.min_approval
+        for start in range(0, len(self._visitors), self._step):
+            visitors, opens = self._chunk(start)
+            if floor:
+                opens &= board.approval(visitors) >= floor
+            rows, kinds = self._members(start + np.arange(len(visitors)))
+            members, ads = np.nonzero(opens[kinds])
+            values = board.forecast(visitors) * self._bids
+            yield rows[members], ads, values[kinds[members], :, ads]
+
     def _each(self, use: Callable[[Ints, Settled], None]) -> None:
         def run(start: int) -> None:
             for best in self._settle(start):
@@ -104,12 +117,19 @@ class Batch:
             list(pool.map(run, starts[1:]))
 
     def _settle(self, start: int) -> Iterator[Settled]:
-        chunk, planner = slice(start, start + self._step), self._planner
+        planner = self._planner
+        return settle(
+            planner.boards, planner.rules, *self._chunk(start), self._bids, self._optimizer
+        )
+
+    def _chunk(self, start: int) -> tuple[Visitors, Bools]:
+        """Some kinds of visitor, and the eligible candidates of each."""
+        chunk = slice(start, start + self._step)
         visitors = self._visitors[chunk]
         opens = np.tile(self._mask, (len(visitors), 1))
         for gate, classes in zip(self._gates, self._classes[chunk].T, strict=True):
             opens &= gate[classes]
-        return settle(planner.boards, planner.rules, visitors, opens, self._bids, self._optimizer)
+        return visitors, opens
 
     def _mix(self, best: Settled) -> Mix:
         return Mix(best, self._planner.rules, self._bids, self._optimizer)
@@ -128,7 +148,7 @@ class Batch:
 
     def _summary(self, ads: Ints, rows: Ints | slice) -> tuple[str, ...]:
         """Notices of the whole table: short slates, new ads, extrapolation and sampling."""
-        planner, notices = self._planner, list(self._notices)
+        planner, notices = self._planner, list(self.notices)
         if short := np.count_nonzero(ads[rows, planner.sizes[0] - 1] == OPEN):
             notices.append(
                 f"{short:,} of {len(self._kinds):,} visitors get fewer than {planner.sizes[0]} "

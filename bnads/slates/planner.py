@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from bnads.slates.exploration import Mix
 from bnads.slates.kernel import choose
 from bnads.slates.policy import Policy
 from bnads.slates.reasons import slate_notices
-from bnads.slates.requests import Request, Seed, bids_with, candidate_mask, luck, own_slate
+from bnads.slates.requests import Bids, Request, Seed, bids_with, candidate_mask, luck, own_slate
 from bnads.slates.rules import Rules
 from bnads.slates.slate import Slate, Slates
 from bnads.slates.solve import METHODS, Settled, check_optimizer, settle
@@ -59,7 +59,7 @@ class Planner:
         *,
         optimizer: str = "entropic",
         candidates: Iterable[str] | None = None,
-        bids: Mapping[str, float] | None = None,
+        bids: Bids | None = None,
         seed: Seed = None,
     ) -> Slate:
         """The slate to show one visitor. `seed` matters only to a policy that explores."""
@@ -89,7 +89,7 @@ class Planner:
         ads: Iterable[str],
         given: Given | None = None,
         *,
-        bids: Mapping[str, float] | None = None,
+        bids: Bids | None = None,
     ) -> Slate:
         """What a slate of the caller's own would earn, whatever the policy's rules and sizes."""
         given = {} if given is None else given
@@ -110,7 +110,7 @@ class Planner:
         *,
         optimizer: str = "entropic",
         candidates: Iterable[str] | None = None,
-        bids: Mapping[str, float] | None = None,
+        bids: Bids | None = None,
     ) -> Explanation:
         """How the best slate was chosen, and why each other ad is out. It never explores."""
         from bnads.slates.explain import explain
@@ -125,7 +125,7 @@ class Planner:
         *,
         optimizer: str = "entropic",
         candidates: Iterable[str] | None = None,
-        bids: Mapping[str, float] | None = None,
+        bids: Bids | None = None,
         seed: Seed = None,
     ) -> Slates:
         """The slate for each row of a table. Columns that are not features are ignored."""
@@ -149,7 +149,7 @@ class Planner:
         given: Given,
         optimizer: str,
         candidates: Iterable[str] | None,
-        bids: Mapping[str, float] | None,
+        bids: Bids | None,
     ) -> Request:
         """Check one request, and put it in the optimizers' terms."""
         check_optimizer(optimizer)

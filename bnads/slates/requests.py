@@ -14,6 +14,7 @@ from bnads.core.limits import MAX_SLATE, check_limit
 MAX_BID = 1e15
 
 Seed = int | np.random.Generator | None
+Bids = Mapping[str, Any]  # ad -> a number, or its text
 
 
 class Request(NamedTuple):
@@ -36,7 +37,7 @@ def luck(seed: Seed, count: int) -> Floats:
         raise QueryError(f"`seed` must be a whole number from 0 up, not {seed!r}.") from None
 
 
-def bids_with(catalog: Catalog, changes: Mapping[str, float] | None) -> Floats:
+def bids_with(catalog: Catalog, changes: Bids | None) -> Floats:
     """The catalog's bids, with some changed."""
     if changes is None:
         return catalog.bids

@@ -183,6 +183,14 @@ class Slates(msgspec.Struct, frozen=True, eq=False):
     def __repr__(self) -> str:
         return f"Slates({len(self):,} visitors)"
 
+    def __str__(self) -> str:
+        return f"{len(self):,} visitors, {money(self.to_dict()['mean_total'])} per request"
+
+    def to_dict(self) -> dict[str, Any]:
+        """A summary as plain data."""
+        mean = float(self.totals.mean()) if len(self) else 0.0
+        return {"visitors": len(self), "mean_total": mean, "notices": list(self.notices)}
+
     def to_frame(self) -> pl.DataFrame:
         """Columns ad_1 to ad_K (null if unused) and total; then any propensities."""
         import polars as pl

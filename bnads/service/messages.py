@@ -1,0 +1,115 @@
+"""The bodies of requests and answers. They check the input and make the OpenAPI document."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+MAX_BODY_BYTES = 2**20
+MAX_EVENTS = 1000
+
+_Text = Annotated[str, Meta(max_length=500)]
+_Name = Annotated[str, Meta(min_length=1, max_length=500, pattern=r"\S")]
+_Amount = Annotated[float, Meta(ge=0, le=1e15)]
+_Given = Annotated[
+    dict[_Text, _Text | int | float | bool | None],
+    Meta(description="The visitor's features. Those left out or null are summed over."),
+]
+Body = TypeVar("Body")
+
+
+class SlateQuestion(Struct, frozen=True, forbid_unknown_fields=True):
+    """One visitor, and what holds for this request only."""
+
+    given: _Given | None = None
+    user: _Name | int | None = None
+    candidates: list[_Text | int] | None = None
+    bids: dict[_Text, _Amount] | None = None
+    interval: bool = False
+
+
+class RevenueQuestion(Struct, frozen=True, forbid_unknown_fields=True):
+    """A slate of your own, first position first."""
+
+    ads: list[_Text | int]
+    given: _Given | None = None
+    bids: dict[_Text, _Amount] | None = None
+    interval: bool = False
+
+
+class Event(Struct, frozen=True, forbid_unknown_fields=True):
+    """Something that happened to a shown ad: a stage of the funnel, or another such as a hide."""
+
+    request: _Name
+    ad: _Name | int
+    event: _Name
+    status: Literal["pending", "approved", "locked", "reversed", "declined"] | None = None
+    time: Annotated[datetime, Meta(tz=True)] | None = None
+    revenue: _Amount | None = None
+    value: float | None = None
+
+
+Events = Event | Annotated[list[Event], Meta(max_length=MAX_EVENTS)]
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    """A slate. `request` is the id that its events must carry; null if it was not logged."""
+
+    request: str | None
+    ads: tuple[str, ...]
+    total: float
+    interval: tuple[float, float] | None
+    table: tuple[dict[str, Any], ...]
+    propensities: tuple[float, ...]
+    explored: bool
+    sampling_error: float | None
+    notices: tuple[str, ...]
+    model_version: str
+    policy_version: str
+
+
+class Accepted(Struct, frozen=True):
+    """How many events are now on disk."""
+
+    accepted: int
+
+
+class Health(Struct, frozen=True):
+    """What is being served. `stale` means that a replaced file was refused."""
+
+    status: Literal["ok", "stale"]
+    model_version: str
+    policy_version: str
+
+
+class Failure(Struct, frozen=True):
+    """The cause, and the way out."""
+
+    error: str
+
+
+async def read_body(request: Request, decoder: "msgspec.json.Decoder[Body]") -> Body:
+    """The request's JSON, checked. An empty body reads as `{}`."""
+    body = b""
+    while True:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise HTTPException(400, "The body was cut off.")
+        body += message.get("body", b"")
+        if len(body) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"The body is past the limit of {MAX_BODY_BYTES:,} bytes.")
+        if not message.get("more_body"):
+            break
+    try:
+        return decoder.decode(body or b"{}")
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise HTTPException(400, f"Bad body: {error}") from None
+
+
+def reply(content: object, status: int = 200) -> Response:
+    """A JSON response."""
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
