@@ -12,16 +12,18 @@ from bnads.logs.summary import Summary
 
 if TYPE_CHECKING:
     from bnads.logs.catalogs import default_catalog, read_catalog
-    from bnads.logs.counting import count_log, read_rows, update_counts
+    from bnads.logs.cells import tally
+    from bnads.logs.counting import count_log, read_rows
     from bnads.logs.counts import Counts
     from bnads.logs.rows import Rows
+    from bnads.logs.updating import update_counts
     from bnads.logs.visitors import read_visitors
     from bnads.logs.writing import write_table
 
 __all__ = [
     "Counts", "FeatureSpec", "Layout", "LogKeywords", "LogOptions", "Rows", "Source", "Sources",
     "Summary", "count_log", "default_catalog", "read_catalog", "read_rows", "read_visitors",
-    "update_counts", "write_table",
+    "tally", "update_counts", "write_table",
 ]  # fmt: skip
 
 _MODULES = {
@@ -32,7 +34,8 @@ _MODULES = {
     "read_catalog": "catalogs",
     "read_rows": "counting",
     "read_visitors": "visitors",
-    "update_counts": "counting",
+    "tally": "cells",
+    "update_counts": "updating",
     "write_table": "writing",
 }
 

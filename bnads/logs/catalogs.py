@@ -1,25 +1,103 @@
 """The catalog: read from a table, or made from the log when there is none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from bnads.core.catalog import Ad, Catalog
+from bnads.core.catalog import IMPRESSION, Ad, Catalog
+from bnads.core.errors import InputError, listed
+from bnads.core.limits import MAX_ADS, check_limit
 from bnads.logs.counts import Counts
 from bnads.logs.options import Source
-from bnads.logs.visitors import read_visitors
+from bnads.logs.roles import AD, LOG, Roles, Spellings, known_names, match_roles, stage_named
+from bnads.logs.tables.labels import DASHES, by_value, folded, spelt_once, tidy
+from bnads.logs.tables.opening import one_source, open_table
+from bnads.logs.tables.reader import Batch, Reader
+from bnads.logs.tables.table import ROW, column_key
+
+_ROLES: Roles = {
+    "ad": AD,
+    "bid": Spellings.of("bid bids", "payout bid_amount"),
+    "pays_on": Spellings.of("pays_on pay_on paid_on", "billing_event"),
+    "advertiser": Spellings.of("advertiser", "advertiser_name"),
+    "category": Spellings.of("category", "category_name vertical"),
+}
+_MAX_BID = 1e12
 
 
-def read_catalog(source: Source, stages: Sequence[str]) -> Catalog:
-    """Read a catalog."""
-    return Catalog(
-        Ad(str(r["ad"]), float(r["bid"]), r["pays_on"], r.get("advertiser"), r.get("category"))
-        for r in read_visitors(source).iter_rows(named=True)
+def read_catalog(
+    source: Source, stages: Sequence[str], *, columns: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+) -> Catalog:  # fmt: skip
+    """Read a catalog. It may name the ad and the stages by the log's `columns` (role -> name)."""
+    columns = columns or {}
+    table = open_table(one_source(source, "The catalog"), known_names(_ROLES, columns.values()))
+    has_own = any(column_key(name) == "ad" for name in table.header)
+    roles = match_roles(table, _ROLES, {} if has_own else columns, remedy="Rename all but one.")
+    if missing := [role for role in ("ad", "bid", "pays_on") if role not in roles]:
+        raise InputError(
+            f"{table.name} has no column for {listed(missing)}. A catalog needs ad, bid and "
+            f"pays_on; its columns are {listed(map(repr, table.header)) or 'none'}."
+        )
+    reader = Reader(table, roles, decimal=decimal)
+    rows: dict[str, int] = {}
+    parts = []
+    for batch in reader.batches(roles["ad"], short_rows=True):
+        check_limit("ads", len(rows) + batch.frame.height, MAX_ADS, "List only those to be served.")
+        parts.append(_read_ads(batch, stages, columns, rows))
+    ads = pl.concat(parts)
+    groups = (
+        spelt_once(ads[n]).cast(pl.String).replace("", None).alias(n)
+        for n in ("advertiser", "category")
     )
+    return Catalog(Ad(*row) for row in ads.with_columns(groups).iter_rows())
+
+
+def _read_ads(
+    batch: Batch, stages: Sequence[str], columns: Mapping[str, str], rows: dict[str, int]
+) -> pl.DataFrame:
+    """A batch's ads. `rows` remembers the row on which each was first listed."""
+    names = batch.names("ad")
+    for key, row in zip(folded(names), batch.frame[ROW], strict=True):
+        if (first := rows.setdefault(key, row)) != row:
+            batch.refuse(
+                batch.frame[ROW] == row, "ad", f"is listed twice, also on row {first:,}. Keep one."
+            )
+    bids = batch.numbers("bid")
+    wrong = ~bids.is_between(0, _MAX_BID).fill_null(False)
+    batch.refuse(wrong, "bid", "is not a bid, which is an amount from 0 up. Fix the row.")
+    words = batch.words("pays_on")
+    pays_on = by_value(
+        words, lambda texts: pl.Series([_paid(t, stages, columns) for t in texts], dtype=pl.String)
+    )
+    choices = listed((IMPRESSION, *stages))
+    batch.refuse(
+        pays_on.is_null(), "pays_on", f"is not a stage of this log. Choose from: {choices}."
+    )
+    groups = {
+        role: by_value(batch.cells(role), tidy).replace(list(DASHES), "") if role in batch else ""
+        for role in ("advertiser", "category")
+    }
+    return pl.DataFrame({"ad": names, "bid": bids, "pays_on": pays_on, **groups})
+
+
+def _paid(text: str, stages: Sequence[str], columns: Mapping[str, str]) -> str | None:
+    if column_key(text) in (IMPRESSION, *LOG["impressions"].usual):
+        return IMPRESSION
+    return stage_named(text, stages, columns)
 
 
 def default_catalog(counts: Counts) -> Catalog:
-    """Every logged ad, paid on the last stage at its mean revenue per such event, or 1."""
+    """Every logged ad, paid on the last stage at its mean revenue per such event.
+
+    An ad with no such event yet gets the mean of all ads. With no revenue at all, each bid is 1.
+    """
     last = counts.layout.stages[-1]
-    sums = counts.cells.group_by("ad").agg(pl.col("revenue", f"yes:{last}").sum())
-    return Catalog(Ad(ad, r / n if r and n else 1.0, last) for ad, r, n in sums.iter_rows())
+    sums = counts.cells.group_by("ad").agg(pl.sum("revenue", f"yes:{last}")).sort("ad")
+    revenue, events = (float(column.sum()) for column in sums.drop("ad"))
+    if revenue <= 0 or events <= 0:
+        return Catalog(Ad(ad, 1.0, last) for ad in sums["ad"])
+    return Catalog(
+        Ad(ad, round(max(earned, 0) / paid if paid else revenue / events, 9), last)
+        for ad, earned, paid in sums.iter_rows()
+    )

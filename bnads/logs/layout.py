@@ -2,12 +2,15 @@
 
 import msgspec
 
+IGNORED = "ignored"  # why a column is left out, when the user said so
+
 
 class FeatureSpec(msgspec.Struct, frozen=True):
     """A visitor feature: a number cut at `edges`, or labels when there are none."""
 
     name: str
     edges: tuple[float, ...] = ()
+    kept: tuple[str, ...] = ()  # if any, the only labels that are counted apart (folded)
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -17,3 +20,8 @@ class Layout(msgspec.Struct, frozen=True):
     features: tuple[FeatureSpec, ...] = ()
     left_out: dict[str, str] = {}  # column -> why it is not a feature
     roles: dict[str, str] = {}  # role or stage -> column
+    ids: tuple[str, ...] = ()  # left-out columns whose only fault is having too many labels
+    absent: tuple[str, ...] = ()  # features that an expert named and the log did not have
+    zero_based_top: int | None = None  # the largest position as written, if they count from 0
+    blank: str | None = None  # what the user said a blank outcome means
+    blanks: dict[str, tuple[int, int]] = {}  # stage -> blanks and noes, on rows that reached it

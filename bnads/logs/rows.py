@@ -1,26 +1,46 @@
 """A checked log held row by row, for evaluation and the challengers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 import polars as pl
+from msgspec import structs
 
 from bnads.core.arrays import Bools
-from bnads.logs.counts import Counts, tally
+from bnads.logs.cells import tally
+from bnads.logs.counts import Counts
+from bnads.logs.delays import count_delays
 from bnads.logs.layout import Layout
+from bnads.logs.ledger import entries, merge_entries, stated_totals
 from bnads.logs.summary import Summary
+from bnads.logs.tables.times import INSTANT
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The cells' columns, plus `request`, `user`, `time`, `propensity` and `raw:<column>`."""
+    """A log in its own order, a row for each of its rows that has impressions.
+
+    `frame` has the columns of `Counts.cells`; `request`, `user`, `time` and `propensity` (null if
+    the log has none); `raw:<column>`, unbinned, for each column that plays no role; and
+    `event:<kind>` for each outcome that is no stage. Its other columns serve `count`.
+    """
 
     layout: Layout
     frame: pl.DataFrame
     summary: Summary
+    horizon: datetime | None = None  # the time up to which outcomes are known
 
     def count(self, mask: Bools | pl.Series | None = None) -> Counts:
         """Counts of these rows, or of those where `mask` is true."""
-        cells = tally(self.frame if mask is None else self.frame.filter(mask), self.layout)
-        totals = {"impressions": int(cells["impressions"].sum())}
-        totals |= {s: int(cells[f"yes:{s}"].sum()) for s in self.layout.stages}
-        return Counts(self.layout, cells, Summary(totals=dict(totals)))
+        part = self if mask is None else replace(self, frame=self.frame.filter(mask))
+        stages, ledger = self.layout.stages, part.ledger()
+        summary = structs.replace(
+            self.summary, rows=part.frame.height, totals=stated_totals(ledger, stages)
+        )
+        cells, delays = tally(part.frame, self.layout), count_delays(part.frame, stages)
+        return Counts(self.layout, cells, delays, ledger, summary)
+
+    def ledger(self) -> pl.DataFrame:
+        """What identifies these rows, by file and day."""
+        ledger = merge_entries([entries(self.frame, self.layout.stages)], self.layout.stages)
+        return ledger.with_columns(horizon=pl.lit(self.horizon, INSTANT))

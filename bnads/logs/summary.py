@@ -6,7 +6,14 @@ from typing import Any
 import msgspec
 
 from bnads.core.errors import listed
-from bnads.core.text import html_table, percent, text_table
+from bnads.core.text import html_table, money, percent, text_table
+
+
+class Fate(msgspec.Struct, frozen=True):
+    """Rows of the outcome files that came to the same end, and the money on them."""
+
+    rows: int
+    revenue: float
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -19,6 +26,7 @@ class Summary(msgspec.Struct, frozen=True):
     features: dict[str, str] = {}  # name -> its bins or labels, in words
     left_out: dict[str, str] = {}  # column -> why
     totals: dict[str, int | float] = {}  # impressions and each stage, as the log states them
+    outcomes: dict[str, Fate] = {}  # used, pending, duplicate, reversed, orphan, ...
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,6 +51,7 @@ class Summary(msgspec.Struct, frozen=True):
         tables = [
             (["column", "use"], self._uses(), 2),
             (["funnel", "total", "rate"], self._funnel(), 1),
+            (["outcomes", "rows", "revenue"], self._fates(), 1),
         ]
         return [table for table in tables if table[1]]
 
@@ -62,3 +71,9 @@ class Summary(msgspec.Struct, frozen=True):
             [stage, f"{round(total, 2):,}", percent(total / reached) if reached else ""]
             for (stage, total), reached in zip(self.totals.items(), before, strict=False)
         ]
+
+    def _fates(self) -> list[list[str]]:
+        fates = self.outcomes.values()
+        every = Fate(sum(fate.rows for fate in fates), sum(fate.revenue for fate in fates))
+        lines = {**self.outcomes, "in the files": every} if fates else {}
+        return [[name, f"{fate.rows:,}", money(fate.revenue)] for name, fate in lines.items()]

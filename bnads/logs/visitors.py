@@ -1,18 +1,74 @@
-"""A table of visitors."""
+"""A table of visitors to choose slates for."""
 
-from pathlib import Path
+from collections.abc import Iterable
+from typing import Protocol
 
 import polars as pl
 
+from bnads.core.errors import InputError, listed
+from bnads.core.labels import BLANK
 from bnads.logs.options import Source
+from bnads.logs.tables.labels import MISSING, by_value, tidy
+from bnads.logs.tables.opening import one_source, open_table
+from bnads.logs.tables.reader import Batch, Reader
+from bnads.logs.tables.table import column_key, role_key
 
 
-def read_visitors(source: Source, features: object = None) -> pl.DataFrame:
-    """Read a table of visitors."""
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return source.lazy().collect()
-    if isinstance(source, str | Path):
-        if str(source).endswith(".parquet"):
-            return pl.read_parquet(source)
-        return pl.read_csv(source, infer_schema_length=10000)
-    return pl.from_pandas(source)  # type: ignore[arg-type]
+class Feature(Protocol):
+    """As much of a feature as reading it needs."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def edges(self) -> tuple[float, ...]: ...
+
+
+def read_visitors(source: Source, features: Iterable[Feature] = ()) -> pl.DataFrame:
+    """A row a visitor, with columns of `features` under their own names. A blank is unknown."""
+    known = {column_key(feature.name): feature for feature in features}
+    names = {role_key(feature.name) for feature in known.values()}
+    table = open_table(one_source(source, "The visitors"), names, skip_empty_lines=True)
+    columns: dict[str, list[int]] = {}
+    for index, name in table.named().items():
+        columns.setdefault(column_key(name), []).append(index)
+    for key in columns.keys() & known.keys():
+        if len(columns[key]) > 1:
+            raise InputError(f"{table.name} has two columns for {known[key].name!r}. Keep one.")
+    if known and table.exported and not columns.keys() & known.keys():
+        raise InputError(
+            f"{table.name} has no column for any feature ({listed(f.name for f in known.values())}). "
+            f"Its columns are {listed(map(repr, table.header))}."
+        )
+    single = {key: found[0] for key, found in columns.items() if len(found) == 1}
+
+    def read(batch: Batch) -> pl.DataFrame:
+        cells = {
+            known[key].name if key in known else table.header[index]: _column(
+                batch, index, known.get(key)
+            )
+            for key, index in single.items()
+        }
+        return pl.DataFrame(cells, height=batch.frame.height)
+
+    reader = Reader(table, {})
+    if not table.size and not table.exported:
+        return read(Batch(reader, table.head))
+    anchor = min(single.values(), default=0) if table.exported else None
+    return pl.concat(map(read, reader.batches(anchor, blank_rows=True)))
+
+
+def _column(batch: Batch, index: int, feature: Feature | None) -> pl.Series:
+    cells = batch.frame[str(index)] if feature is None else batch.cells(index)
+    table = batch.reader.table
+    if cells.dtype != pl.String or not (table.exported or table.sparse):
+        return cells  # A frame's values are as the caller made them.
+    absent = (
+        [text for text in MISSING if text != BLANK] if feature and feature.edges else ["", "--"]
+    )
+
+    def clean(texts: pl.Series) -> pl.Series:
+        plain = texts.str.strip_chars().str.to_lowercase()
+        return tidy(texts).set(plain == BLANK, BLANK).set(plain.is_in(absent), None)  # type: ignore[arg-type]
+
+    return by_value(batch.labels(index) if feature else cells, clean)

@@ -1,0 +1,35 @@
+"""From a feature's cells to the labels that are counted."""
+
+import numpy as np
+import polars as pl
+
+from bnads.core.labels import BLANK, OTHER, bin_labels
+from bnads.logs.layout import FeatureSpec
+from bnads.logs.tables.labels import distinct, folded, spelt_once, tidy
+from bnads.logs.tables.numbers import to_numbers
+
+
+def label_feature(cells: pl.Series, feature: FeatureSpec) -> pl.Series:
+    """Each row's label, as an Enum. A word among binned numbers is a label of its own."""
+    column = distinct(cells)
+    labels = tidy(column.values)
+    if feature.edges:
+        numbers = to_numbers(labels)
+        bins = np.searchsorted(feature.edges, numbers.fill_null(0).to_numpy(), side="right")
+        binned = pl.Series(bin_labels(feature.edges)).gather(bins)
+        labels = labels.zip_with(numbers.is_nan().fill_null(False), binned)
+        labels = labels.set(numbers.is_null(), "")
+    elif feature.kept:
+        labels = labels.set(~folded(labels).is_in(["", *feature.kept]), OTHER)
+    return column.spread(spelt_once(labels.replace("", BLANK)))
+
+
+def raw_feature(cells: pl.Series) -> pl.Series:
+    """A column unbinned: numbers if all its cells are, or else text. A blank is null."""
+    column = distinct(cells)
+    labels = tidy(column.values)
+    numbers = to_numbers(labels)
+    coded = labels.str.contains(r"^0\d+$|^\d{16,}$").any()  # A float would change these.
+    if numbers.is_finite().all() and numbers.count() and not coded:
+        return column.spread(numbers)
+    return column.spread(spelt_once(labels).cast(pl.String).replace("", None))

@@ -1,0 +1,136 @@
+"""What a column looks like over the whole log, in bounded memory and in any order of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from bnads.core.arrays import Ints
+from bnads.logs.tables.labels import MISSING, distinct, folded, label_keys
+from bnads.logs.tables.numbers import to_numbers
+
+MOST_LABELS = 100_000  # Past this a column's labels are not kept: it is an id or a number.
+_NOTHING = ["0", "no", "false", *MISSING]
+_DATE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d{1,2}[./-]\d{1,2}[./-]\d{4})"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One column. Profiles of shards add up to the profile of the log."""
+
+    labels: pl.DataFrame | None  # key, rows; None past MOST_LABELS
+    numbers: pl.DataFrame  # number (to four digits), impressions
+    by_ad: pl.DataFrame | None  # ad, label (hashes) while each ad has a single label
+    # The rows that went least far down the funnel: how far, and up to two of their labels.
+    calm: tuple[int, frozenset[str]]
+    tallies: dict[str, int]  # rows by kind, and "varied": requests within which the column varies
+
+    def __add__(self, other: Profile) -> Profile:
+        labels, by_ad = None, None
+        if self.labels is not None and other.labels is not None:
+            labels = _bounded(pl.concat([self.labels, other.labels]).group_by("key").sum())
+        if self.by_ad is not None and other.by_ad is not None:
+            by_ad = _one_each(pl.concat([self.by_ad, other.by_ad]).unique())
+        depth = min(self.calm[0], other.calm[0])
+        calm = [keys for level, keys in (self.calm, other.calm) if level == depth]
+        return Profile(
+            labels,
+            pl.concat([self.numbers, other.numbers]).group_by("number").sum(),
+            by_ad,
+            (depth, frozenset(sorted(frozenset().union(*calm))[:2])),
+            {kind: count + other.tallies[kind] for kind, count in self.tallies.items()},
+        )
+
+
+def _bounded(labels: pl.DataFrame) -> pl.DataFrame | None:
+    return labels if labels.height <= MOST_LABELS else None
+
+
+def _one_each(pairs: pl.DataFrame) -> pl.DataFrame | None:
+    return pairs if pairs["ad"].is_unique().all() else None
+
+
+def depth_reached(stages: Sequence[str]) -> pl.Expr:
+    """How many stages of the funnel each row has an event in, or beyond."""
+    levels = ((pl.col(f"stated:{stage}") > 0) * (i + 1) for i, stage in enumerate(stages))
+    return pl.max_horizontal(levels).fill_null(0).cast(pl.Int8)
+
+
+def profile_columns(rows: pl.DataFrame, names: Iterable[str]) -> dict[str, Profile]:
+    """Profiles of a shard's `raw:` columns. It must have `lead` and `depth`."""
+    ads = distinct(rows["ad"])
+    depth = rows["depth"].to_numpy()
+    shard = _Shard(
+        ads.codes, folded(ads.values).hash(), rows["lead"].to_numpy().astype(np.intp),
+        rows["impressions"].to_numpy(), int(depth.min()), depth == depth.min(),
+    )  # fmt: skip
+    blank = pl.repeat("", rows.height, eager=True)
+    return {name: shard.profile(rows.get_column(f"raw:{name}", default=blank)) for name in names}
+
+
+@dataclass(frozen=True)
+class _Shard:
+    ads: Ints  # [row], indexes of ad_hashes
+    ad_hashes: pl.Series
+    lead: Ints  # [row]
+    impressions: np.ndarray  # [row]
+    least_depth: int
+    calm: np.ndarray  # [row], whether it is at the least depth
+
+    def profile(self, cells: pl.Series) -> Profile:
+        values, codes = distinct(cells)
+        keys = label_keys(values)
+        identity = keys.hash().to_numpy()
+        per_value = pl.DataFrame(
+            {
+                "key": keys,
+                "number": to_numbers(keys),
+                "rows": np.bincount(codes),
+                "impressions": np.bincount(codes, self.impressions),
+                "calm": np.bincount(codes, self.calm).astype(np.int64),
+            }
+        )
+        labels = identity.take(codes)
+        calm = per_value.filter(pl.col("calm") > 0)["key"].replace(_NOTHING, "").unique()
+        few = len(keys) <= 3 * MOST_LABELS or keys.n_unique() <= MOST_LABELS
+        return Profile(
+            _bounded(per_value.group_by("key").agg(pl.sum("rows"))) if few else None,
+            _histogram(per_value),
+            self._by_ad(labels),
+            (self.least_depth, frozenset(calm.bottom_k(2))),
+            _tallies(per_value) | {"varied": self._varied(labels)},
+        )
+
+    def _by_ad(self, labels: np.ndarray) -> pl.DataFrame | None:
+        each = np.empty(len(self.ad_hashes), np.uint64)
+        each[self.ads] = labels
+        if (each.take(self.ads) != labels).any():
+            return None
+        return _one_each(pl.DataFrame({"ad": self.ad_hashes, "label": each}).unique())
+
+    def _varied(self, labels: np.ndarray) -> int:
+        varied = np.zeros(len(labels), bool)
+        varied[self.lead[labels != labels.take(self.lead)]] = True
+        return int(np.count_nonzero(varied))
+
+
+def _histogram(per_value: pl.DataFrame) -> pl.DataFrame:
+    numbers = per_value.filter(pl.col("number").is_finite())
+    return numbers.group_by(pl.col("number").round_sig_figs(4)).agg(pl.sum("impressions"))
+
+
+def _tallies(per_value: pl.DataFrame) -> dict[str, int]:
+    key, number, rows = pl.col("key"), pl.col("number"), pl.col("rows")
+    kinds = {
+        "numbers": number.is_finite(),
+        "words": number.is_nan(),
+        "padded": key.str.contains(r"^0\d+$"),  # a code such as 01 or 02134
+        "fractions": number.is_finite() & (number != number.floor()),
+        "dates": key.str.contains(_DATE),
+        "nothing": key.is_in(_NOTHING),
+    }
+    sums = {kind: rows.filter(test).sum() for kind, test in kinds.items()}
+    return per_value.select(pl.sum("rows", "calm"), **sums).row(0, named=True)

@@ -1,0 +1,1 @@
+"""Clicks and conversions that arrive in files of their own."""

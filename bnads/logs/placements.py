@@ -1,0 +1,126 @@
+"""Where each ad stood: its position, the size of its slate, and which rows shared a request."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from bnads.core.arrays import Ints
+from bnads.core.errors import InputError, LimitError
+from bnads.core.limits import MAX_SLATE
+from bnads.logs.roles import PLACEMENT
+from bnads.logs.tables.labels import distinct
+from bnads.logs.tables.reader import Batch
+
+_TOO_LONG = (
+    f"is past the limit of {MAX_SLATE} ads a slate. Keep only the rows of the first {MAX_SLATE}."
+)
+
+
+@dataclass
+class Positions:
+    """What a file's positions say of whether they count from 0 or from 1."""
+
+    zeros: int = 0
+    ones: int = 0
+    top: int = 0
+    first_zero: str | None = None  # where it is
+    fills_slate: bool = False  # some position equals its ad_count
+
+
+def read_placements(batch: Batch, seen: Positions) -> dict[str, pl.Series]:
+    """`position` as written, and `ad_count` where the row states it."""
+    if "placement" in batch and not ("position" in batch and "ad_count" in batch):
+        position, size = _from_placement(batch)
+    elif "position" in batch:
+        position = _whole(batch, "position")
+        batch.refuse(position.is_null(), "position", "is not a position. Fill it in.")
+        size = _whole(batch, "ad_count") if "ad_count" in batch else position.clear(len(position))
+        if (past := position > size).any():
+            why = f"is past ad_count {size.filter(past)[0]}. Fix the row, or name the right column"
+            batch.refuse(past, "position", f"{why} with --column ad_count=NAME.")
+        seen.first_zero = seen.first_zero or batch.locate(position == 0, "position")
+    else:
+        position = size = pl.repeat(1, batch.frame.height, dtype=pl.Int16, eager=True)
+    seen.zeros += int((position == 0).sum())
+    seen.ones += int((position == 1).sum())
+    seen.top = max(seen.top, position.to_numpy().max())
+    seen.fills_slate |= (position == size).any()
+    return {"position": position, "ad_count": size}
+
+
+def _whole(batch: Batch, role: str) -> pl.Series:
+    numbers = batch.numbers(role)
+    batch.refuse(
+        (numbers < 0) | (numbers != numbers.floor()), role, "is not a whole number from 0 up."
+    )
+    if place := batch.locate(numbers > MAX_SLATE, role):
+        raise LimitError(f"{place} {_TOO_LONG}")
+    return numbers.cast(pl.Int16)
+
+
+def _from_placement(batch: Batch) -> tuple[pl.Series, pl.Series]:
+    texts = distinct(batch.cells("placement"))
+    size, position = texts.values.str.extract_groups(PLACEMENT).struct.unnest().cast(pl.Int32)
+    wrong = ((position < 1) | (position > size)).fill_null(True)
+    batch.refuse(
+        texts.spread(wrong), "placement", "is not a placement such as 3P1, first of three."
+    )
+    if place := batch.locate(texts.spread(size > MAX_SLATE), "placement"):
+        raise LimitError(f"{place} {_TOO_LONG}")
+    return texts.spread(position.cast(pl.Int16)), texts.spread(size.cast(pl.Int16))
+
+
+def counted_from_zero(
+    files: Sequence[Positions], earlier: int | None
+) -> tuple[list[bool], int | None]:
+    """For each file, whether its positions count from 0; and the largest of those that do.
+
+    A file with no 0 follows the others, or an `earlier` fit, unless it goes further than they do.
+    """
+    for file in files:
+        if file.zeros and (file.fills_slate or file.ones > 10 * file.zeros):
+            raise InputError(f"{file.first_zero} is not a position, as the others count from 1.")
+    tops = [int(file.top) for file in files if file.zeros] + ([] if earlier is None else [earlier])
+    top = max(tops, default=None)
+    if top == MAX_SLATE:
+        raise LimitError(f"Position {top}, counted from 0, {_TOO_LONG}")
+    return [top is not None and file.top <= top and not file.fills_slate for file in files], top
+
+
+def group_requests(rows: pl.DataFrame, *, placed: bool, notes: Counter[str]) -> pl.DataFrame:
+    """Add `lead`, the index of one row that stands for each row's request, and fill in `ad_count`.
+
+    An id that is used for two slates, as when each day's ids start from 1, is told apart by file
+    and day. If that is not enough, `lead` leaves each of its rows on its own.
+    """
+    slots = rows["position" if placed else "ad"].to_physical()
+    lead = _leads(rows["key"])
+    if len(repeats := _repeated(lead, slots)):
+        by_day = pl.when(pl.Series(np.isin(lead, repeats))).then(
+            pl.struct("key", "source", "day").hash()
+        )
+        lead = _leads(rows.select(by_day.otherwise("key")).to_series())
+        repeats = _repeated(lead, slots)
+        what = "position" if placed else "ad"
+        notes[f"Rows that repeat another's request and {what}, each counted"] += len(repeats)
+    if rows["ad_count"].has_nulls():
+        stated = pl.max_horizontal("position", "ad_count").max().over(pl.Series(lead))
+        rows = rows.with_columns(pl.col("ad_count").fill_null(stated))
+    return rows.with_columns(lead=np.where(np.isin(lead, repeats), np.arange(len(lead)), lead))
+
+
+def _leads(keys: pl.Series) -> Ints:
+    """For each row, the index of some one row with the same key."""
+    values = keys.to_numpy()
+    starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])  # Requests mostly come in runs.
+    _, first, run = np.unique(values[starts], return_index=True, return_inverse=True)
+    return np.repeat(starts[first][run], np.diff(starts, append=len(values)))
+
+
+def _repeated(lead: Ints, slots: pl.Series) -> Ints:
+    """The lead of each row that takes a slot of its request which another row has taken."""
+    pairs = np.sort(lead << 32 | slots.to_numpy())
+    return pairs[1:][pairs[1:] == pairs[:-1]] >> 32

@@ -1,0 +1,162 @@
+"""Which column plays which role, by the names that people and ad platforms give them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from bnads.core.errors import InputError, listed
+from bnads.logs.tables.labels import as_strings
+from bnads.logs.tables.table import Table, column_key, role_key
+
+STANDARD_STAGES = ("click", "apply", "approve")
+PLACEMENT = r"^\s*(\d{1,9})\s*[pP]\s*(\d{1,9})\s*$"
+
+
+class Spellings(NamedTuple):
+    """A role's names. A `loose` one is taken only where no column has a `usual` one."""
+
+    usual: frozenset[str]
+    loose: frozenset[str]
+    shape: str | None  # what a value must look like, where the name alone is no proof
+
+    @classmethod
+    def of(cls, usual: str, loose: str = "", shape: str | None = None) -> "Spellings":
+        """From names that are separated by spaces."""
+        return cls(*(frozenset(map(column_key, text.split())) for text in (usual, loose)), shape)
+
+
+Roles = Mapping[str, Spellings]
+_of = Spellings.of
+
+AD = _of("ad ad_id", "ad_name item_id item offer offer_id offer_name")
+KEYS: Roles = {
+    "ad": AD,
+    "request": _of("request request_id req_id", "slate_id page_view_id auction_id"),
+    "click_id": _of("click_id", "gclid sub_id click_ref impression_id"),
+}
+_DATE = r"\d{5}|\d+[./-]\d+[./-]\d|\d{4}-\d\d|[A-Za-z]{3}.*\d\d"
+LOG: Roles = {
+    **KEYS,
+    "placement": _of("", "placement", PLACEMENT),
+    "position": _of("position pos ad_position", "slot rank", r"^\s*\d"),
+    "ad_count": _of("ad_count slate_size n_ads num_ads number_of_ads"),
+    "impressions": _of("impressions impr imps imprs"),
+    "user": _of("user user_id", "visitor_id"),
+    "clock": _of("", "time time_of_day", r"^\s*\d{1,2}:\d\d(:[\d.,]+)?\s*\S*\s*$"),
+    "time": _of(
+        "time timestamp date_time ts",
+        "date day created_at impression_time shown_at event_time event_date reporting_starts",
+        _DATE,
+    ),
+    "propensity": _of("propensity propensity_score pscore"),
+    "revenue": _of("revenue", "conversion_value conv_value"),
+}
+OUTCOMES: Roles = {
+    **KEYS,
+    "event": _of("event event_type event_name", "stage action action_type conversion_type type"),
+    "status": _of("status payment_status", "commission_status conversion_status action_status"),
+    "time": _of(
+        "time timestamp date_time ts event_time conversion_time",
+        "date day created_at event_date conversion_date action_date transaction_date",
+        _DATE,
+    ),
+    "revenue": _of("revenue payout commission", "amount earnings conversion_value"),
+    "transaction": _of("transaction transaction_id", "conversion_id order_id action_id"),
+    "count": _of("count", "events quantity n"),
+}
+_STAGES: Roles = {
+    "click": _of("click clicks clicked is_click is_clicked", "link_clicks clicks(all)"),
+    "apply": _of(
+        "apply applied applies application applications is_applied",
+        "conversion conversions converted total_conversion total_conversions",
+    ),
+    "approve": _of(
+        "approve approved approves approval approvals is_approved",
+        "approved_conversion approved_conversions approval_status",
+    ),
+}
+BOOKKEEPING = _of("explored model_version policy_version").usual  # written by the service
+
+
+def stage_spellings(stage: str) -> Spellings:
+    """A standard stage has its usual names; any other has only its own."""
+    return _STAGES.get(column_key(stage)) or Spellings(
+        frozenset([column_key(stage)]), frozenset(), None
+    )
+
+
+def stage_named(text: str, stages: Iterable[str], columns: Mapping[str, str]) -> str | None:
+    """The stage that an event or a `pays_on` names, itself or by its column or a usual spelling."""
+    key = column_key(text)
+    for stage in sorted(stages, key=lambda stage: column_key(stage) != key):
+        own = {column_key(stage), column_key(columns.get(stage, stage))}
+        family = (s.usual for s in _STAGES.values() if own & s.usual)
+        if key in own.union(stage_spellings(stage).loose, *family) or f"{key}s" in own:
+            return stage
+    return None
+
+
+def stage_roles(stages: Iterable[str]) -> Roles:
+    """Each stage, with the optional columns that say when it happened and how many are pending."""
+    roles: dict[str, Spellings] = {}
+    for stage in stages:
+        roles[stage] = own = stage_spellings(stage)
+        times = (name + end for name in own.usual for end in ("time", "at", "date", "timestamp"))
+        pending = (key for name in own.usual for key in (f"{name}pending", f"pending{name}"))
+        roles[f"{stage}_time"] = _of("", " ".join(times), _DATE)
+        roles[f"{stage}_pending"] = _of(" ".join(pending))
+    return roles
+
+
+def known_names(roles: Roles, named: Iterable[str] = ()) -> frozenset[str]:
+    """Every key by which a header may be recognised."""
+    return frozenset(map(role_key, named)).union(*(s.usual | s.loose for s in roles.values()))
+
+
+def match_roles(
+    table: Table,
+    roles: Roles,
+    named: Mapping[str, str],
+    excluded: Collection[str] = (),
+    remedy: str = "Name the right one with --column {role}=NAME, or rename the other.",
+) -> dict[str, int]:
+    """The column of each role that the table has: as `named`, or else by its spellings."""
+    free = dict(enumerate(table.header))
+    found: dict[str, int] = {}
+
+    def assign(role: str, columns: list[int]) -> None:
+        if len(columns) > 1:
+            names = listed(repr(table.header[column]) for column in columns)
+            raise InputError(
+                f"{table.name}: the columns {names} could each be {role}. "
+                + remedy.format(role=role)
+            )
+        if columns:
+            found[role] = columns[0]
+            del free[columns[0]]
+
+    for role in filter(named.__contains__, roles):
+        alike = [i for i, name in free.items() if column_key(name) == column_key(named[role])]
+        assign(role, [i for i in alike if free[i] == named[role].strip()] or alike)
+    free = {i: role_key(name) for i, name in free.items() if column_key(name) not in excluded}
+    if "clock" in roles and "time" not in found:  # `time` beside `date` may be the time of day.
+        assign("clock", _loosely(table, free, roles["clock"]))
+    for role, spellings in roles.items():
+        if role not in found:
+            assign(role, [i for i, key in free.items() if key in spellings.usual])
+    for role, spellings in roles.items():
+        if role not in found:
+            assign(role, _loosely(table, free, spellings))
+    return {role: found[role] for role in roles if role in found}
+
+
+def _loosely(table: Table, free: Mapping[int, str], spellings: Spellings) -> list[int]:
+    def fits(cells: pl.Series) -> bool:
+        if spellings.shape is None or cells.dtype.is_nested():
+            return spellings.shape is None
+        texts = as_strings(cells)
+        unfilled = spellings.shape == _DATE and (texts == "").all()
+        return unfilled or texts.str.contains(spellings.shape).any()
+
+    return [i for i, key in free.items() if key in spellings.loose and fits(table.head[str(i)])]

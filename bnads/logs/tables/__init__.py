@@ -1,0 +1,1 @@
+"""Any table that a user brings, as batches of cells that know which file and row they came from."""

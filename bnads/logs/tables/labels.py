@@ -1,0 +1,102 @@
+"""Cells as labels. Work is done once for each distinct value, and spread over the rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bnads.core.arrays import Ints
+from bnads.core.labels import BLANK, fold
+
+DASHES = ("-", "--", "---", "–", "—")
+# What stands for nothing among numbers, times and outcomes. Among labels, `NA` is a region.
+MISSING = ("", *DASHES, "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", BLANK)
+
+
+class Distinct(NamedTuple):
+    """A column as its distinct texts, and each row's index into them."""
+
+    values: pl.Series
+    codes: Ints
+
+    def spread(self, per_value: pl.Series) -> pl.Series:
+        """For each row, the entry of `per_value` that belongs to its text."""
+        return per_value.gather(self.codes)
+
+
+def distinct(cells: pl.Series) -> Distinct:
+    """The distinct texts of a column of any type. A null is the empty text."""
+    if not isinstance(cells.dtype, pl.Categorical | pl.Enum) or cells.has_nulls():
+        cells = as_strings(cells).cast(pl.Categorical(pl.Categories.random()))
+    seen = cells.unique()
+    physical = seen.to_physical().to_numpy()
+    index = np.zeros(int(physical.max(initial=0)) + 1, np.uint32)
+    index[physical] = np.arange(len(seen))
+    return Distinct(seen.cast(pl.String), index.take(cells.to_physical().to_numpy()))
+
+
+def by_value(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Apply `convert` to a column's distinct texts, and give each row its result."""
+    column = distinct(cells)
+    return column.spread(convert(column.values))
+
+
+def as_strings(cells: pl.Series) -> pl.Series:
+    """Cells as a saved file would hold them."""
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    elif cells.dtype in (pl.Object, pl.Duration, pl.Binary):
+        cells = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    return cells.cast(pl.String).fill_null("")
+
+
+def tidy(texts: pl.Series) -> pl.Series:
+    """Texts less what saving adds: padding, quotes after a space, and the `.0` of `3.0`."""
+    if not texts.str.contains(r"[^!-~]|\.0+$|^-+$|^\(|^'").any():
+        return texts
+    text = (
+        pl.first()
+        .str.normalize("NFC")
+        .str.replace_all("[\0\u200b\ufeff]", "")
+        .str.replace(r'^ +"(.*)"\s*$', "$1")
+        .str.strip_chars()
+        .str.replace(r"^'([=+@-])", "$1")  # how write_table keeps text from being a formula
+        .str.replace(r"^(-?\d+)\.0+$", "$1")
+    )
+    return texts.to_frame().select(text).to_series().replace(["--", BLANK], "")
+
+
+def folded(texts: pl.Series) -> pl.Series:
+    """`fold` of each text."""
+    keys = texts.str.to_lowercase()
+    unusual = texts.str.contains(r"[^ -~]|  |^ | $").arg_true()
+    return keys.scatter(unusual, [fold(text) for text in texts[unusual]]) if len(unusual) else keys
+
+
+def label_keys(texts: pl.Series) -> pl.Series:
+    """The keys under which cells are one label."""
+    return folded(tidy(texts))
+
+
+def words(texts: pl.Series) -> pl.Series:
+    """Texts as keywords: `Yes.`, ` yes` and full-width letters are all `yes`."""
+    return label_keys(texts.str.normalize("NFKC")).str.strip_chars_end(".!")
+
+
+def spelt_once(labels: pl.Series) -> pl.Series:
+    """Labels as an Enum in which `mobile` stands for `Mobile` and `MOBILE` too.
+
+    The spelling and the Enum's order follow from the set of labels alone, so that no order of rows,
+    files or updates can change them.
+    """
+    frame = pl.DataFrame({"label": labels, "key": folded(labels)})
+    spellings = frame.group_by("key").agg(pl.max("label")).sort("key")
+    kind = pl.Enum(spellings["label"])
+    return spellings["label"].cast(kind).gather(frame["key"].rank("dense") - 1)
+
+
+def enum_labels(cells: pl.Series) -> pl.Series:
+    """The labels that an Enum column may hold, in the order of their codes."""
+    assert isinstance(cells.dtype, pl.Enum)
+    return cells.dtype.categories

@@ -1,0 +1,73 @@
+"""A table with its header found, before anything is known of what its columns mean."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import polars as pl
+
+from bnads.core.labels import fold
+
+ROW = "row"  # in every batch: the row's number, as a spreadsheet would show it
+WIDTH = "width"  # in some batches: how many cells a row had, where that differs from the header
+BATCH_ROWS = 2**17
+HEAD_ROWS = 1_000
+TITLE_ROWS = 50  # the header is among this many first rows
+
+_UNNAMED = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__|index")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows that can be read again and again. In a batch, column i is named `str(i)`."""
+
+    name: str
+    header: tuple[str, ...]
+    batches: Callable[[], Iterator[pl.DataFrame]]
+    head: pl.DataFrame  # the first rows
+    size: int  # roughly how many rows there are
+    separator: str | None = None  # None unless the table is delimited text
+    exported: bool = False  # made for people to read, so it may have totals and footers
+    sparse: bool = False  # a column that is blank throughout may be absent
+    notes: tuple[str, ...] = ()  # for the summary
+
+    def named(self) -> dict[int, str]:
+        """The columns that have a name, which an index written by pandas does not."""
+        return {i: name for i, name in enumerate(self.header) if not _UNNAMED.fullmatch(fold(name))}
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """The key under which `Ad ID`, `adId` and `ad_id` are one column."""
+    return re.sub(r"[\s_.\-]+", "", fold(name)) or name
+
+
+def role_key(name: str) -> str:
+    """The same, less a unit in brackets, so that `Revenue (USD)` is revenue."""
+    return column_key(re.sub(r"\s*[(\[]([A-Z]{3}|[$€£#])[)\]]\s*$", "", name))
+
+
+class Header(NamedTuple):
+    """A row that may be the header, and how well it fits."""
+
+    row: int
+    fit: tuple[int, int]  # known names in it, and cells filled
+
+
+def find_header(rows: Sequence[Sequence[str | None]], known: Collection[str]) -> Header:
+    """The first of the rows that name most of the `known` columns."""
+    filled = [[cell for cell in row if cell and cell.strip()] for row in rows[:TITLE_ROWS]]
+    named = [sum(key in known for key in set(map(role_key, cells))) for cells in filled]
+    best = [row for row, count in enumerate(named) if count == max(named)]
+    # A title such as "Date,2024-03-01" may name a column too, but it is far narrower.
+    widest = max((len(filled[row]) for row in best), default=0)
+    row = next((row for row in best if 3 * len(filled[row]) >= 2 * widest), None)
+    return Header(0, (0, 0)) if row is None else Header(row, (named[row], len(filled[row])))
+
+
+def numbered(frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
+    """A frame as a batch whose rows are numbered from `first_row`."""
+    cells = frame.select(pl.nth(i).alias(str(i)) for i in range(frame.width))
+    return cells.with_columns(pl.int_range(first_row, first_row + frame.height).alias(ROW))
