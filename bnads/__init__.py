@@ -23,12 +23,13 @@ if TYPE_CHECKING:
     from bnads.loading import load
     from bnads.model import Model, fit
     from bnads.slates import Policy, Slate
+    from bnads.views.reporting import report
 
 __version__ = "0.1.0"
 __all__ = [
     "BnadsError", "InputError", "LimitError", "MissingExtraError", "Model", "ModelFileError",
     "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "challenge", "evaluate",
-    "fit", "load",
+    "fit", "load", "report",
 ]  # fmt: skip
 
 _HOMES = {
@@ -39,6 +40,7 @@ _HOMES = {
     "evaluate": "evaluation.offpolicy",
     "fit": "model",
     "load": "loading",
+    "report": "views.reporting",
 }
 
 

@@ -1,0 +1,1 @@
+"""Pictures: graphs, charts and the report."""

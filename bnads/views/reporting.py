@@ -1,0 +1,159 @@
+"""The report: one HTML file that needs no network."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, NamedTuple, Unpack
+
+import msgspec
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bnads.core.errors import InputError
+from bnads.core.files import PathLike, replacing
+from bnads.core.progress import Progress, quiet
+from bnads.core.text import money
+from bnads.evaluation.metrics import coverage, gini
+from bnads.evaluation.offpolicy import evaluate
+from bnads.evaluation.result import Evaluation
+from bnads.evaluation.sections import span
+from bnads.logs import LogKeywords, Sources
+from bnads.model import Model
+from bnads.network.description import NetworkView
+from bnads.slates import Policy
+from bnads.views import charts
+from bnads.views.entropy import Steps
+from bnads.views.figures import rendered
+from bnads.views.pages import ad_panel, templates
+from bnads.views.traffic import VISITORS, Traffic
+from bnads.views.wheel import PAGE_ADS, Wheel, before_and_after
+
+MOST_ADS = 1000  # that get a row and a panel
+_FIRST_ADS = 15  # The others fold away, and their panels are compressed until one is opened.
+
+
+@dataclass(frozen=True)
+class Report:
+    """A finished report, and the answer that it opens with."""
+
+    html: str = field(repr=False)
+    value: float  # revenue per request
+    interval: tuple[float, float] | None
+    evaluation: Evaluation | None = field(repr=False)  # None when no log was given
+
+    def save(self, path: PathLike) -> None:
+        """Write the HTML file, atomically."""
+        with replacing(path) as scratch:
+            scratch.write_text(self.html, encoding="utf-8")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The answer as plain data: the evaluation's figures, or else the forecast."""
+        forecast = {"value": self.value, "interval": self.interval, "lift": None}
+        return self.evaluation.to_dict() if self.evaluation else forecast
+
+    def __str__(self) -> str:
+        if self.evaluation:
+            return self.evaluation.headline
+        within = f" (90%: {span(self.interval, money)})" if self.interval else ""
+        return f"The model forecasts {money(self.value)} per request{within}."
+
+    def _repr_html_(self) -> str:
+        frame = 'title="bnads report" style="width:100%;height:80vh;border:0"'
+        return f'<div><iframe {frame} srcdoc="{escape(self.html)}"></iframe></div>'
+
+
+class _Row(NamedTuple):
+    view: NetworkView
+    share: float  # of the forecast revenue
+    panel: str
+
+
+def report(
+    model: Model,
+    log: Sources | None = None,
+    *,
+    policy: Policy | None = None,
+    optimizer: str = "entropic",
+    progress: Progress = quiet,
+    **options: Unpack[LogKeywords],
+) -> Report:
+    """Describe a model, and with `log` what it would have earned there. `.save(path)` writes it.
+
+    The other keywords say how to read the log, as in `fit`.
+    """
+    if log is None and options:
+        raise InputError(f"{min(options)} says how to read a log, but none is given (--log).")
+    evaluation = None
+    if log is not None:
+        evaluation = evaluate(
+            model, log, policy=policy, optimizer=optimizer, progress=progress, **options
+        )
+    progress("writing the report")
+    traffic = Traffic(model, policy, optimizer)
+    answer = evaluation or traffic
+    rows, segments = _rows(model, traffic), traffic.segments()
+    html = templates().get_template("report.html").render(
+        model=model,
+        answer=answer,
+        evaluation=evaluation,
+        traffic=traffic,
+        visitors=VISITORS,
+        segments=segments,
+        general=ad_panel(model, model.describe()),
+        rows=rows,
+        first=_FIRST_ADS,
+        packed=_packed([row.panel for row in rows[_FIRST_ADS:]]),
+        positions=_chart(charts.WIDE, charts.plot_positions, model),
+        falls=charts.position_falls(model),
+        calibration=list(_calibration(evaluation)) if evaluation else [],
+        exposure={by: _chart(charts.WIDE, charts.draw_exposure, traffic, by) for by in traffic.groupings},
+        gini=gini,
+        coverage=coverage,
+        **_entropy(traffic, segments),
+    )  # fmt: skip
+    return Report(html, answer.value, answer.interval, evaluation)
+
+
+def _rows(model: Model, traffic: Traffic) -> list[_Row]:
+    """The ads that earn most, and then those that were logged most."""
+    order = np.lexsort((-traffic.logged, -traffic.revenues))[:MOST_ADS]
+    shares = traffic.revenues[order] / (traffic.value or 1)
+    views = (model.describe(model.catalog.names[ad]) for ad in order)
+    return [_Row(v, share, ad_panel(model, v)) for v, share in zip(views, shares, strict=True)]
+
+
+def _calibration(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+    """Charts, each after what it shows."""
+    for fit in evaluation.stages:
+        chart = _chart(charts.SQUARE, charts.plot_calibration, evaluation, fit.stage)
+        yield f"Observed against predicted {fit.stage} rate", chart
+    if evaluation.ads:
+        chart = _chart(charts.SQUARE, charts.plot_earnings, evaluation)
+        yield "Earned against predicted revenue of each ad", chart
+
+
+def _entropy(traffic: Traffic, segments: dict[str, Any]) -> dict[str, Any]:
+    """The entropy graph of a visitor in the most valuable segment of each main feature."""
+    given = {
+        feature: max(found, key=lambda segment: segment.share * segment.slate.total).label
+        for feature, found in segments.items()
+    }
+    steps = Steps(traffic.model, traffic.planner, given, optimizer=traffic.optimizer)
+    return {"steps": steps, "wheel": Wheel(steps, PAGE_ADS), "moments": before_and_after(steps)}
+
+
+def _chart(inches: tuple[float, float], plot: Callable[..., Axes], *arguments: Any) -> str:
+    """A chart as the address of an image that holds its own bytes."""
+    figure = Figure(inches, layout="constrained")
+    plot(*arguments, ax=figure.add_subplot())
+    return "data:image/svg+xml;base64," + base64.b64encode(rendered(figure, "svg")).decode()
+
+
+def _packed(panels: list[str]) -> str:
+    data = msgspec.json.encode([str(panel) for panel in panels])
+    return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()

@@ -1,0 +1,153 @@
+"""What a model forecasts for its whole audience: revenue, exposure and the main segments."""
+
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bnads.core.arrays import Floats
+from bnads.core.errors import listed
+from bnads.core.features import UNKNOWN
+from bnads.core.forecast import Forecaster, Uncertain
+from bnads.core.labels import BLANK
+from bnads.core.placements import placements_of
+from bnads.model import Model
+from bnads.network.parameters import term_slices
+from bnads.slates import Policy, Slate
+
+Grouping = Literal["advertiser", "category", "ad"]
+VISITORS = 5000  # drawn from the audience network
+_CHUNK, _DRAWS = 250, 100  # visitors priced at a time; posterior draws, each on one chunk
+_SEGMENT_FEATURES, _SEGMENT_LABELS = 2, 7
+
+
+class Segment(NamedTuple):
+    """Visitors with one label, their share of the audience, and their best slate."""
+
+    label: str
+    share: float
+    slate: Slate
+
+
+class Traffic:
+    """The slates that a policy gives a seeded sample of the audience."""
+
+    def __init__(self, model: Model, policy: Policy | None, optimizer: str = "entropic") -> None:
+        self.model, self.planner, self.optimizer = model, model.planner(policy), optimizer
+        nobody = np.full((1, len(model.features)), UNKNOWN, np.int16)
+        states = model.content.parameters.audience.sample(
+            nobody, VISITORS, np.random.default_rng(0)
+        )
+        table = pl.DataFrame({"(visitor)": np.arange(VISITORS)}).with_columns(
+            pl.Series(feature.name, feature.labels).gather(column)
+            for feature, column in zip(model.features, states.T, strict=True)
+        )
+        self.slates = self.planner.slates(table, optimizer=optimizer, seed=0)
+        self._visitors, _ = model.forecaster.vocabulary.encode_table(table)
+
+    @property
+    def value(self) -> float:
+        """Expected revenue per request."""
+        return float(self.slates.totals.mean())
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """The 90% interval of `value`; None if the model cannot say how sure it is."""
+        forecaster, fitted = self.model.forecaster, self.slates.totals[:_CHUNK].sum()
+        if not isinstance(forecaster, Uncertain) or not fitted:
+            return None
+        draws = np.array([self._earned(forecaster.sample(i), 0).sum() for i in range(_DRAWS)])
+        low, high = np.quantile(draws * self.value / draws.mean(), [0.05, 0.95]).tolist()
+        return low, high
+
+    @cached_property
+    def revenues(self) -> Floats:
+        """Each catalog ad's part of `value`."""
+        starts = range(0, VISITORS, _CHUNK)
+        return np.sum([self._earned(self.model.forecaster, i) for i in starts], axis=0) / VISITORS
+
+    @cached_property
+    def shown(self) -> Floats:
+        """Each catalog ad's impressions per request."""
+        ads = self.slates.ads
+        return np.bincount(ads[ads >= 0], minlength=len(self.model.catalog)) / VISITORS
+
+    @cached_property
+    def logged(self) -> Floats:
+        """Each catalog ad's impressions in the fitted log."""
+        networks, events = self.model.networks, self.model.content.parameters.events
+        return np.array(
+            [
+                0 if networks.is_new(ad) else events[networks.row(ad) - 1, 0]
+                for ad in self.model.catalog
+            ],
+            np.float64,
+        )
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What a reader should know of these slates."""
+        if not (ruled := self.planner.policy.features):
+            return self.slates.notices
+        return (
+            *self.slates.notices,
+            f"Forecasts test the rules on {listed(ruled)} against the model's own labels and bins. "
+            "Where those cannot tell, the ad is held back, so a forecast may be low.",
+        )
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        """The ways in which the catalog lets ads be grouped."""
+        groups: tuple[Grouping, ...] = ("advertiser", "category")
+        return [by for by in groups if any(getattr(ad, by) for ad in self.model.catalog)] or ["ad"]
+
+    def shares(self, impressions: Floats, by: Grouping) -> dict[str, float]:
+        """Each group's share of these impressions."""
+        shares: dict[str, float] = {}
+        for ad, share in zip(
+            self.model.catalog, impressions / (impressions.sum() or 1), strict=True
+        ):
+            group = ad.name if by == "ad" else getattr(ad, by) or BLANK
+            shares[group] = shares.get(group, 0.0) + share
+        return shares
+
+    def segments(self) -> dict[str, list[Segment]]:
+        """The commonest labels of the features that move revenue most, each with its slate."""
+        parameters, networks = self.model.content.parameters, self.model.networks
+        rows = np.array([networks.row(ad) for ad in self.model.catalog], np.intp)
+        weights = self.revenues @ (parameters.edges.strength[rows] ** 2).sum(axis=1)
+        segments = {}
+        for index in np.argsort(-weights, kind="stable")[:_SEGMENT_FEATURES]:
+            feature = self.model.features[index]
+            shares = parameters.label_shares[term_slices(parameters.audience.sizes)[index]]
+            common = np.sort(np.argsort(-shares, kind="stable")[:_SEGMENT_LABELS])
+            if weights[index] > 0:
+                found = [
+                    Segment(label, shares[state], self.best({feature.name: label}))
+                    for state, label in zip(
+                        common, np.array(feature.labels)[common].tolist(), strict=True
+                    )
+                ]
+                in_order = found if feature.edges else sorted(found, key=lambda s: s.slate.total)
+                segments[feature.name] = in_order
+        return segments
+
+    def best(self, given: dict[str, str]) -> Slate:
+        """The best slate for a visitor, never one that explores."""
+        request = self.planner.request(given, self.optimizer, None, None)
+        return self.planner.slate_of(request, self.planner.best(request))
+
+    def _earned(self, forecaster: Forecaster, start: int) -> Floats:
+        """What each catalog ad earns in one chunk of the slates, if `forecaster` is right."""
+        catalog, slates = self.model.catalog, self.slates.ads[start : start + _CHUNK]
+        visitor, position = np.nonzero(slates >= 0)
+        if not len(visitor):
+            return np.zeros(len(catalog))
+        ad = slates[visitor, position]
+        ads, column = np.unique(ad, return_inverse=True)
+        sizes, size = np.unique((slates >= 0).sum(axis=1)[visitor], return_inverse=True)
+        forecast = forecaster.forecast([catalog.ads[i] for i in ads], placements_of(sizes.tolist()))
+        row = (sizes.cumsum() - sizes)[size] + position
+        chances = forecast(self._visitors[start : start + _CHUNK])[visitor, row, column]
+        return np.bincount(ad, chances * catalog.bids[ad], len(catalog))
