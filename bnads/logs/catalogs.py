@@ -12,7 +12,8 @@ from bnads.logs.options import Source
 from bnads.logs.roles import AD, LOG, Roles, Spellings, known_names, match_roles, stage_named
 from bnads.logs.tables.labels import DASHES, by_value, folded, spelt_once, tidy
 from bnads.logs.tables.opening import one_source, open_table
-from bnads.logs.tables.reader import Batch, Reader
+from bnads.logs.tables.batches import Batch, read_batches
+from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.table import ROW, column_key
 
 _ROLES: Roles = {
@@ -39,10 +40,11 @@ def read_catalog(
             f"{table.name} has no column for {listed(missing)}. A catalog needs ad, bid and "
             f"pays_on; its columns are {listed(map(repr, table.header)) or 'none'}."
         )
-    reader = Reader(table, roles, decimal=decimal)
     rows: dict[str, int] = {}
     parts = []
-    for batch in reader.batches(roles["ad"], short_rows=True):
+    for batch in read_batches(
+        Notation(table, decimal=decimal), roles, roles["ad"], short_rows=True
+    ):
         check_limit("ads", len(rows) + batch.frame.height, MAX_ADS, "List only those to be served.")
         parts.append(_read_ads(batch, stages, columns, rows))
     ads = pl.concat(parts)
@@ -57,7 +59,7 @@ def _read_ads(
     batch: Batch, stages: Sequence[str], columns: Mapping[str, str], rows: dict[str, int]
 ) -> pl.DataFrame:
     """A batch's ads. `rows` remembers the row on which each was first listed."""
-    names = batch.names("ad")
+    names = batch.names("ad").texts()
     for key, row in zip(folded(names), batch.frame[ROW], strict=True):
         if (first := rows.setdefault(key, row)) != row:
             batch.refuse(

@@ -9,7 +9,8 @@ import polars as pl
 from bnads.core.arrays import Ints
 from bnads.core.limits import MAX_ADS, MAX_CELLS, check_limit
 from bnads.logs.layout import Layout
-from bnads.logs.tables.labels import distinct, enum_labels, spelt_once
+from bnads.logs.tables.labels import distinct, enum_labels, is_text, spelt_once
+from bnads.logs.workers import in_threads
 
 _UNITS = 1e9  # Sums are of whole billionths, which floats add exactly and so in any order.
 
@@ -36,14 +37,14 @@ def tally(rows: pl.DataFrame | Sequence[pl.DataFrame], layout: Layout) -> pl.Dat
     frames = [frame for frame in frames if frame.height]
     if not frames:
         return pl.DataFrame(schema=keys | dict.fromkeys(sums, pl.Float64))
-    columns = [_joined([frame[name] for frame in frames]) for name in keys]
+    columns = in_threads(_joined, ([frame[name] for frame in frames] for name in keys))
     check_ads(len(enum_labels(columns[1])))
     packed = _packed(columns)
     order = np.argsort(packed)
     starts = np.flatnonzero(np.diff(packed.take(order), prepend=-1))
     check_limit("cells", len(starts), MAX_CELLS, "Use fewer features, with --features A,B.")
     first = pl.Series(order.take(starts), dtype=pl.UInt32)
-    totals = (_summed([frame[name] for frame in frames], order, starts) for name in sums)
+    totals = in_threads(lambda name: _summed([f[name] for f in frames], order, starts), sums)
     return pl.DataFrame([*(column.gather(first) for column in columns), *totals])
 
 
@@ -54,7 +55,7 @@ def check_ads(count: int) -> None:
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
     """The parts end to end. Labels get one Enum, of those that are in use."""
-    if parts[0].dtype not in (pl.Enum, pl.Categorical, pl.String):
+    if not is_text(parts[0]):
         return pl.concat(parts, rechunk=True)
     columns = list(map(distinct, parts))
     labels = spelt_once(pl.concat([column.values for column in columns]))

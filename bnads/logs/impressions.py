@@ -19,7 +19,7 @@ from bnads.logs.placements import Positions, read_placements
 from bnads.logs.plan import File, Settings
 from bnads.logs.shards import Shards
 from bnads.logs.stages import read_count, read_stage
-from bnads.logs.tables.reader import Batch
+from bnads.logs.tables.batches import Batch
 from bnads.logs.tables.table import ROW
 from bnads.logs.tables.times import INSTANT
 
@@ -54,9 +54,8 @@ class FirstPass:
         return report
 
     def _frames(self, source: int, file: File, report: FileReport) -> Iterator[pl.DataFrame]:
-        reader = self.settings.reader(file)
         others = {self.carried[k]: i[0] for k, i in file.others().items() if k in self.carried}
-        for batch in reader.batches(file.roles["ad"]):
+        for batch in self.settings.batches(file, "ad", report.notes):
             report.rows += batch.frame.height
             rows = pl.DataFrame(
                 {
@@ -64,7 +63,7 @@ class FirstPass:
                     **read_placements(batch, report.positions),
                     **self._measures(batch),
                     **self._times(batch),
-                    **{f"raw:{name}": batch.labels(column) for name, column in others.items()},
+                    **self._labels(batch, others),
                 }
             )
             rows = self._known(rows, report)
@@ -72,14 +71,18 @@ class FirstPass:
             report.latest += self._latest(rows)
             if rows.height:
                 yield _ranked(rows, source, report.per_day)
-        report.notes.update({f"Left out as {kind}": n for kind, n in reader.dropped.items()})
+
+    def _labels(self, batch: Batch, others: Mapping[str, int]) -> dict[str, pl.Series]:
+        labels = {f"raw:{name}": batch.labels(column) for name, column in others.items()}
+        labels["ad"] = batch.names("ad")
+        return {name: self.shards.stored(name, column) for name, column in labels.items()}
 
     def _keys(self, batch: Batch, source: int) -> dict[str, Any]:
         ids = {role: batch.ids(role) for role in ("request", "click_id") if role in batch}
         key = batch.frame[ROW].hash(source + 1)  # A row with no id is a request of its own.
         for role in reversed(ids):
             key = hashed(ids[role]).fill_null(key)
-        columns = {"ad": batch.names("ad"), "key": key}
+        columns = {"key": key}
         if self.joined and "click_id" in ids:
             columns["click"] = hashed(ids["click_id"])
         if ids:

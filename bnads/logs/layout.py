@@ -13,6 +13,19 @@ class FeatureSpec(msgspec.Struct, frozen=True):
     kept: tuple[str, ...] = ()  # if any, the only labels that are counted apart (folded)
 
 
+class Blanks(msgspec.Struct, frozen=True):
+    """A stage's blanks and noes on rows that reached it, and its noes on any row."""
+
+    blanks: int = 0
+    noes: int = 0
+    all_noes: int = 0
+
+    def __add__(self, other: "Blanks") -> "Blanks":
+        return Blanks(
+            self.blanks + other.blanks, self.noes + other.noes, self.all_noes + other.all_noes
+        )
+
+
 class Layout(msgspec.Struct, frozen=True):
     """The funnel, the features (sorted by name), and the columns that play each role."""
 
@@ -24,4 +37,4 @@ class Layout(msgspec.Struct, frozen=True):
     absent: tuple[str, ...] = ()  # features that an expert named and the log did not have
     zero_based_top: int | None = None  # the largest position as written, if they count from 0
     blank: str | None = None  # what the user said a blank outcome means
-    blanks: dict[str, tuple[int, int]] = {}  # stage -> blanks and noes, on rows that reached it
+    blanks: dict[str, Blanks] = {}  # by stage, over every log so far

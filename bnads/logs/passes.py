@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,7 +17,7 @@ from bnads.logs.cells import check_ads, tally
 from bnads.logs.delays import count_delays
 from bnads.logs.features.labelling import label_feature
 from bnads.logs.features.profile import Profile, depth_reached, profile_columns
-from bnads.logs.layout import Layout
+from bnads.logs.layout import Blanks, Layout
 from bnads.logs.outcomes.events import Fates
 from bnads.logs.outcomes.joining import apply_events, join_events, other_events
 from bnads.logs.outcomes.loose import ad_totals, spread_loose
@@ -23,6 +25,17 @@ from bnads.logs.placements import group_requests
 from bnads.logs.shards import Shards
 from bnads.logs.stages import count_blanks, settle_funnel
 from bnads.logs.tables.labels import by_value, spelt_once
+from bnads.logs.workers import in_threads
+
+
+Total = TypeVar("Total", Blanks, Profile)
+
+
+def added(first: dict[str, Total], second: dict[str, Total]) -> dict[str, Total]:
+    """Two dicts as one, with the sum wherever both have a key."""
+    return first | {
+        key: first[key] + total if key in first else total for key, total in second.items()
+    }
 
 
 @dataclass
@@ -31,7 +44,7 @@ class Findings:
 
     notes: Counter[str] = field(default_factory=Counter)
     fates: Fates = field(default_factory=Fates)
-    blanks: Counter[tuple[str, str]] = field(default_factory=Counter)
+    blanks: dict[str, Blanks] = field(default_factory=dict)
     requests: Counter[str] = field(default_factory=Counter)  # "all", and those "shared" by rows
     profiles: dict[str, Profile] = field(default_factory=dict)
 
@@ -39,12 +52,9 @@ class Findings:
         """Add another shard's findings to these."""
         self.notes.update(other.notes)
         self.fates.merge(other.fates)
-        self.blanks.update(other.blanks)
+        self.blanks = added(self.blanks, other.blanks)
         self.requests.update(other.requests)
-        for name, profile in other.profiles.items():
-            self.profiles[name] = (
-                self.profiles[name] + profile if name in self.profiles else profile
-            )
+        self.profiles = added(self.profiles, other.profiles)
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,9 @@ class Settling:
             return found
         check_ads(rows["ad"].n_unique() // 2)  # Only to refuse early; spellings are merged later.
         rows = self._placed(rows, found)
-        found.blanks = count_blanks(rows, self.stages)
+        found.blanks = {
+            s: count_blanks(rows, s, self.stages) for s in self.stages if s in self.roles
+        }
         logged = rows.select(depth_reached(self.stages)).to_series()
         if events is not None:
             joined = join_events(rows, events, self.stages, found.fates)
@@ -146,16 +158,13 @@ class Counting:
         rows = self.shards.get("settled", shard)
         if rows is None:
             return None
-        stages, blank = self.layout.stages, pl.repeat("", rows.height, eager=True)
-        labels: Mapping[str, pl.Series] = {
-            f"x:{f.name}": label_feature(rows.get_column(f"raw:{f.name}", default=blank), f)
-            for f in self.layout.features
-        }
+        stages = self.layout.stages
+        labels = in_threads(partial(label_feature, rows), self.layout.features)
         rows = rows.with_columns(
+            *labels,
             *(pl.lit(False).alias(f"loose:{stage}") for stage in stages),
             ad=by_value(rows["ad"], spelt_once),
             new=rows["nth"] >= ledger.held_rows(rows, self.held) if self.held.height else True,
-            **labels,
         )
         rows = ledger.fingerprint(settle_funnel(rows, stages, self.pending, notes), self.layout)
         return rows if self.shares is None else spread_loose(rows, self.shares, stages)

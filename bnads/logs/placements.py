@@ -12,7 +12,7 @@ from bnads.core.errors import InputError, LimitError
 from bnads.core.limits import MAX_SLATE
 from bnads.logs.roles import PLACEMENT
 from bnads.logs.tables.labels import distinct
-from bnads.logs.tables.reader import Batch
+from bnads.logs.tables.batches import Batch
 
 _TOO_LONG = (
     f"is past the limit of {MAX_SLATE} ads a slate. Keep only the rows of the first {MAX_SLATE}."

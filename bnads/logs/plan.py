@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -15,7 +15,8 @@ from bnads.logs import roles
 from bnads.logs.layout import IGNORED, Layout
 from bnads.logs.options import LogOptions, Source
 from bnads.logs.tables.opening import open_table
-from bnads.logs.tables.reader import Reader
+from bnads.logs.tables.batches import Batch, read_batches
+from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.table import Table, column_key
 from bnads.logs.tables.times import orders_shown, to_times
 
@@ -92,9 +93,10 @@ class Settings:
         table = open_table(source, roles.known_names(wanted, self.named.values()))
         return File(table, roles.match_roles(table, wanted, self.named, self.excluded))
 
-    def reader(self, file: File) -> Reader:
-        """A fresh pass over a file."""
-        return Reader(file.table, file.roles, self.dates, self.decimal)
+    def batches(self, file: File, anchor: str, notes: Counter[str]) -> Iterator[Batch]:
+        """A file's data rows, which fill the role `anchor`. What is left out goes in `notes`."""
+        notation = Notation(file.table, self.dates, self.decimal, file.roles.get("impressions"))
+        return read_batches(notation, file.roles, file.roles[anchor], dropped=notes)
 
 
 def _check_stages(stages: Sequence[str]) -> None:
@@ -115,7 +117,7 @@ def _cutoff(options: LogOptions) -> datetime | None:
         return None
     text = pl.Series([str(options.as_of)])
     shown, unsure = orders_shown(text)
-    instant = to_times(text, day_first=(options.dates or min(shown, default="dmy")) == "dmy")[0]
+    instant = to_times(text, lambda: (options.dates or min(shown, default=None)) == "dmy")[0]
     if instant is None or (unsure and not options.dates):
         raise InputError(f"Cannot read --as-of {text[0]!r}. Write it like 2024-03-31.")
     whole_day = ":" not in text[0] and instant.time() == datetime.min.time()

@@ -23,7 +23,7 @@ from bnads.logs.options import LogOptions, Sources
 from bnads.logs.outcomes.events import EventsPass, EventsReport, join_key
 from bnads.logs.outcomes.joining import Links
 from bnads.logs.outcomes.loose import ad_totals, loose_shares
-from bnads.logs.passes import Counting, Findings, Settling
+from bnads.logs.passes import Counting, Findings, Settling, added
 from bnads.logs.placements import counted_from_zero
 from bnads.logs.plan import File, Settings
 from bnads.logs.shards import Shards, make_shards
@@ -121,7 +121,7 @@ class Reading:
         layout = self._extended(earlier, columns) if earlier else self._chosen(stages, columns)
         self.layout = structs.replace(
             layout, roles=layout.roles | named, zero_based_top=top,
-            blank=self.options.blank or layout.blank, blanks=self._blanks(layout, named),
+            blank=self.options.blank or layout.blank, blanks=added(layout.blanks, self.found.blanks),
         )  # fmt: skip
 
     def _read_outcomes(self, named: dict[str, str]) -> Counter[str]:
@@ -184,17 +184,6 @@ class Reading:
         return structs.replace(
             earlier, left_out=dict(sorted((new | earlier.left_out).items())), absent=absent
         )
-
-    def _blanks(self, layout: Layout, named: dict[str, str]) -> dict[str, tuple[int, int]]:
-        """Blanks and noes so far, in the stages that the log has columns for."""
-        totals = dict(layout.blanks)
-        for stage in (stage for stage in layout.stages if stage in named):
-            blanks, noes = totals.get(stage, (0, 0))
-            totals[stage] = (
-                blanks + self.found.blanks[stage, "blanks"],
-                noes + self.found.blanks[stage, "noes"],
-            )
-        return totals
 
     def counting(self, known: pl.DataFrame | None = None) -> Counting:
         """The last pass, which leaves out rows that the ledger `known` holds."""

@@ -15,6 +15,7 @@ import polars as pl
 import polars.selectors as cs
 
 from bnads.core.errors import OutputError
+from bnads.logs.tables.labels import Distinct
 
 CELLS_IN_MEMORY = 60_000_000  # rows x columns of the largest log that is never written out
 _CELLS_A_SHARD = 25_000_000
@@ -31,10 +32,15 @@ class Shards:
     _held: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
     _namespace: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    def stored(self, name: str, labels: Distinct) -> pl.Series:
+        """A column of labels in the type that they wait in."""
+        kind = pl.String if self.folder else pl.Categorical(pl.Categories(name, self._namespace))
+        return labels.spread(labels.values.cast(kind))
+
     def deal(self, name: str, task: str, frames: Iterable[pl.DataFrame], by: str = "key") -> None:
         """Add frames to a set, each row to the shard that its hash `by` names."""
         if self.folder is None:
-            self._held.setdefault(name, []).extend(_compact(f, self._namespace) for f in frames)
+            self._held.setdefault(name, []).extend(frames)
             return
         for number, rows in enumerate(_gathered(frames)):
             shards = rows.with_columns(shard=pl.col(by).fill_null(0) % self.count)

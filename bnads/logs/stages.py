@@ -8,7 +8,8 @@ from math import inf
 import polars as pl
 
 from bnads.core.errors import InputError
-from bnads.logs.tables.reader import Batch
+from bnads.logs.layout import Blanks
+from bnads.logs.tables.batches import Batch
 
 PENDING = ("pending", "in review", "under review", "open")
 APPROVED = ("approved", "accepted", "confirmed")
@@ -58,31 +59,30 @@ def happened(stages: Sequence[str]) -> pl.Expr:
     return pl.max_horizontal(f"stated:{stage}" for stage in stages).fill_null(0)
 
 
-def count_blanks(rows: pl.DataFrame, stages: Sequence[str]) -> Counter[tuple[str, str]]:
-    """Each stage's blanks and noes on rows that reached it, and its noes on any row."""
-    tallies = {}
-    for index, stage in enumerate(stages):
-        stated = pl.col(f"stated:{stage}")
-        unsettled = (happened(stages[index:]) == 0) & (pl.col(f"waiting:{stage}") == 0)
-        if index:
-            unsettled &= pl.col(f"stated:{stages[index - 1]}") > 0
-        tallies[stage, "blanks"] = (unsettled & stated.is_null()).sum()
-        tallies[stage, "noes"] = (unsettled & (stated == 0)).sum()
-    found = rows.select(tally.alias(str(i)) for i, tally in enumerate(tallies.values())).row(0)
-    return Counter(dict(zip(tallies, found, strict=True)))
+def count_blanks(rows: pl.DataFrame, stage: str, stages: Sequence[str]) -> Blanks:
+    """What a stage's column holds where it does not say yes or pending."""
+    index, stated = stages.index(stage), pl.col(f"stated:{stage}")
+    unsettled = (happened(stages[index:]) == 0) & (pl.col(f"waiting:{stage}") == 0)
+    reached = unsettled & (pl.col(f"stated:{stages[index - 1]}") > 0) if index else unsettled
+    no = stated == 0
+    tests = {"blanks": reached & stated.is_null(), "noes": reached & no, "all_noes": unsettled & no}
+    return Blanks(
+        **rows.select(**{name: test.sum() for name, test in tests.items()}).row(0, named=True)
+    )
 
 
-def pending_blanks(blanks: Mapping[str, tuple[int, int]], choice: str | None) -> set[str]:
+def pending_blanks(found: Mapping[str, Blanks], choice: str | None) -> set[str]:
     """The stages in which a blank is pending rather than no."""
     if choice is not None:
-        return set(blanks) if choice == "pending" else set()
-    for stage, (blank, noes) in blanks.items():
-        if blank > noes > 0:
+        return set(found) if choice == "pending" else set()
+    for stage, column in found.items():
+        if column.all_noes and column.blanks > column.noes:
             raise InputError(
-                f"Of the rows that reached {stage}, {blank:,} are blank and only {noes:,} say no, "
-                "so a blank could mean either. Pass --blank no or --blank pending."
+                f"Of the rows that reached {stage}, {column.blanks:,} are blank and only "
+                f"{column.noes:,} say no, so a blank could mean either. "
+                "Pass --blank no or --blank pending."
             )
-    return {stage for stage, (_, noes) in blanks.items() if noes}
+    return {stage for stage, column in found.items() if column.all_noes}
 
 
 def settle_funnel(

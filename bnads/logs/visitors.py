@@ -8,9 +8,10 @@ import polars as pl
 from bnads.core.errors import InputError, listed
 from bnads.core.labels import BLANK
 from bnads.logs.options import Source
-from bnads.logs.tables.labels import MISSING, by_value, tidy
-from bnads.logs.tables.opening import one_source, open_table
-from bnads.logs.tables.reader import Batch, Reader
+from bnads.logs.tables.labels import MISSING, distinct, is_text, tidy
+from bnads.logs.tables.opening import frames_of, one_source, open_table
+from bnads.logs.tables.batches import Batch, read_batches
+from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.table import column_key, role_key
 
 
@@ -49,26 +50,22 @@ def read_visitors(source: Source, features: Iterable[Feature] = ()) -> pl.DataFr
             )
             for key, index in single.items()
         }
-        return pl.DataFrame(cells, height=batch.frame.height)
+        return pl.DataFrame(cells) if cells else pl.DataFrame(height=batch.frame.height)
 
-    reader = Reader(table, {})
-    if not table.size and not table.exported:
-        return read(Batch(reader, table.head))
-    anchor = min(single.values(), default=0) if table.exported else None
-    return pl.concat(map(read, reader.batches(anchor, blank_rows=True)))
+    notation = Notation(table)
+    if table.exported:
+        batches = read_batches(notation, {}, min(single.values(), default=0), blank_rows=True)
+    else:
+        batches = (Batch(notation, {}, frame) for frame in frames_of(table))
+    return pl.concat(list(map(read, batches)) or [read(Batch(notation, {}, table.head))])
 
 
 def _column(batch: Batch, index: int, feature: Feature | None) -> pl.Series:
     cells = batch.frame[str(index)] if feature is None else batch.cells(index)
-    table = batch.reader.table
-    if cells.dtype != pl.String or not (table.exported or table.sparse):
+    table = batch.notation.table
+    if not is_text(cells) or not (table.exported or table.sparse):
         return cells  # A frame's values are as the caller made them.
-    absent = (
-        [text for text in MISSING if text != BLANK] if feature and feature.edges else ["", "--"]
-    )
-
-    def clean(texts: pl.Series) -> pl.Series:
-        plain = texts.str.strip_chars().str.to_lowercase()
-        return tidy(texts).set(plain == BLANK, BLANK).set(plain.is_in(absent), None)  # type: ignore[arg-type]
-
-    return by_value(batch.labels(index) if feature else cells, clean)
+    texts = batch.labels(index) if feature else distinct(cells)
+    plain = texts.values.str.strip_chars().str.to_lowercase()
+    absent = plain.is_in(MISSING if feature and feature.edges else ["", "--"])
+    return texts.spread(tidy(texts.values).set(absent, None).set(plain == BLANK, BLANK))  # type: ignore[arg-type]

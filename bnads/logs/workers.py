@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+import polars as pl
 
 from bnads.core.errors import InputError, MissingExtraError
 
@@ -15,6 +18,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _CONNECT_SECONDS = 10
 _WAIT_SECONDS = 120
+
+
+def in_threads(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Do a shard's columns side by side. NumPy and Polars let other threads run as they work."""
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(task, items))
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,14 @@ from bnads.logs.tables.labels import distinct, folded, spelt_once, tidy
 from bnads.logs.tables.numbers import to_numbers
 
 
-def label_feature(cells: pl.Series, feature: FeatureSpec) -> pl.Series:
-    """Each row's label, as an Enum. A word among binned numbers is a label of its own."""
-    column = distinct(cells)
+def other_column(rows: pl.DataFrame, name: str) -> pl.Series:
+    """A column that plays no role. It is blank if these rows' files lack it."""
+    return rows[f"raw:{name}"] if f"raw:{name}" in rows else pl.repeat("", rows.height, eager=True)
+
+
+def label_feature(rows: pl.DataFrame, feature: FeatureSpec) -> pl.Series:
+    """The column `x:<feature>`, an Enum. A word among binned numbers is a label of its own."""
+    column = distinct(other_column(rows, feature.name))
     labels = tidy(column.values)
     if feature.edges:
         numbers = to_numbers(labels)
@@ -21,7 +26,7 @@ def label_feature(cells: pl.Series, feature: FeatureSpec) -> pl.Series:
         labels = labels.set(numbers.is_null(), "")
     elif feature.kept:
         labels = labels.set(~folded(labels).is_in(["", *feature.kept]), OTHER)
-    return column.spread(spelt_once(labels.replace("", BLANK)))
+    return column.spread(spelt_once(labels.replace("", BLANK))).alias(f"x:{feature.name}")
 
 
 def raw_feature(cells: pl.Series) -> pl.Series:

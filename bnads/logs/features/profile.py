@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from bnads.core.arrays import Ints
+from bnads.core.arrays import Floats, Ints
+from bnads.logs.features.labelling import other_column
 from bnads.logs.tables.labels import MISSING, distinct, folded, label_keys
 from bnads.logs.tables.numbers import to_numbers
+from bnads.logs.workers import in_threads
 
 MOST_LABELS = 100_000  # Past this a column's labels are not kept: it is an id or a number.
 _NOTHING = ["0", "no", "false", *MISSING]
@@ -59,16 +61,19 @@ def depth_reached(stages: Sequence[str]) -> pl.Expr:
     return pl.max_horizontal(levels).fill_null(0).cast(pl.Int8)
 
 
-def profile_columns(rows: pl.DataFrame, names: Iterable[str]) -> dict[str, Profile]:
+def profile_columns(rows: pl.DataFrame, names: Collection[str]) -> dict[str, Profile]:
     """Profiles of a shard's `raw:` columns. It must have `lead` and `depth`."""
-    ads = distinct(rows["ad"])
-    depth = rows["depth"].to_numpy()
+    ads, depth, weights = distinct(rows["ad"]), rows["depth"].to_numpy(), rows["impressions"]
     shard = _Shard(
-        ads.codes, folded(ads.values).hash(), rows["lead"].to_numpy().astype(np.intp),
-        rows["impressions"].to_numpy(), int(depth.min()), depth == depth.min(),
-    )  # fmt: skip
-    blank = pl.repeat("", rows.height, eager=True)
-    return {name: shard.profile(rows.get_column(f"raw:{name}", default=blank)) for name in names}
+        ads=ads.codes.astype(np.intp),
+        ad_hashes=folded(ads.values).hash(),
+        lead=rows["lead"].to_numpy().astype(np.intp, copy=False),
+        impressions=None if (weights == 1).all() else weights.to_numpy(),
+        least_depth=int(depth.min()),
+        deeper=np.flatnonzero(depth > depth.min()),
+    )
+    columns = (other_column(rows, name) for name in names)
+    return dict(zip(names, in_threads(shard.profile, columns), strict=True))
 
 
 @dataclass(frozen=True)
@@ -76,42 +81,42 @@ class _Shard:
     ads: Ints  # [row], indexes of ad_hashes
     ad_hashes: pl.Series
     lead: Ints  # [row]
-    impressions: np.ndarray  # [row]
+    impressions: Floats | None  # [row]; None if each is 1
     least_depth: int
-    calm: np.ndarray  # [row], whether it is at the least depth
+    deeper: Ints  # the rows that went further than that
 
     def profile(self, cells: pl.Series) -> Profile:
         values, codes = distinct(cells)
-        keys = label_keys(values)
-        identity = keys.hash().to_numpy()
+        keys, rows = label_keys(values), np.bincount(codes)
+        weights = rows if self.impressions is None else np.bincount(codes, self.impressions)
         per_value = pl.DataFrame(
             {
                 "key": keys,
                 "number": to_numbers(keys),
-                "rows": np.bincount(codes),
-                "impressions": np.bincount(codes, self.impressions),
-                "calm": np.bincount(codes, self.calm).astype(np.int64),
+                "rows": rows,
+                "impressions": weights.astype(np.float64),
+                "calm": rows - np.bincount(codes[self.deeper], minlength=len(rows)),
             }
         )
-        labels = identity.take(codes)
+        hashes, label_of = np.unique(keys.hash().to_numpy(), return_inverse=True)
+        labels = label_of.astype(np.min_scalar_type(len(hashes))).take(codes)
         calm = per_value.filter(pl.col("calm") > 0)["key"].replace(_NOTHING, "").unique()
-        few = len(keys) <= 3 * MOST_LABELS or keys.n_unique() <= MOST_LABELS
         return Profile(
-            _bounded(per_value.group_by("key").agg(pl.sum("rows"))) if few else None,
+            per_value.group_by("key").agg(pl.sum("rows")) if len(hashes) <= MOST_LABELS else None,
             _histogram(per_value),
-            self._by_ad(labels),
+            self._by_ad(labels, hashes),
             (self.least_depth, frozenset(calm.bottom_k(2))),
             _tallies(per_value) | {"varied": self._varied(labels)},
         )
 
-    def _by_ad(self, labels: np.ndarray) -> pl.DataFrame | None:
-        each = np.empty(len(self.ad_hashes), np.uint64)
+    def _by_ad(self, labels: Ints, hashes: Ints) -> pl.DataFrame | None:
+        each = np.empty(len(self.ad_hashes), labels.dtype)
         each[self.ads] = labels
         if (each.take(self.ads) != labels).any():
             return None
-        return _one_each(pl.DataFrame({"ad": self.ad_hashes, "label": each}).unique())
+        return _one_each(pl.DataFrame({"ad": self.ad_hashes, "label": hashes[each]}).unique())
 
-    def _varied(self, labels: np.ndarray) -> int:
+    def _varied(self, labels: Ints) -> int:
         varied = np.zeros(len(labels), bool)
         varied[self.lead[labels != labels.take(self.lead)]] = True
         return int(np.count_nonzero(varied))

@@ -20,7 +20,7 @@ from bnads.logs.plan import File, Settings, missing_role
 from bnads.logs.roles import stage_named
 from bnads.logs.shards import Shards
 from bnads.logs.tables.labels import MISSING, by_value, distinct, label_keys, words
-from bnads.logs.tables.reader import Batch
+from bnads.logs.tables.batches import Batch
 from bnads.logs.tables.times import INSTANT
 
 
@@ -130,11 +130,12 @@ class EventsPass:
         return report
 
     def _frames(self, file: File, key: str | None, report: EventsReport) -> Iterator[pl.DataFrame]:
-        reader = self.settings.reader(file)
         before = self.settings.before
         if before and "time" not in file.roles:
             raise InputError(missing_role(file.table, "time", ", which --as-of needs"))
-        for batch in reader.batches(file.roles.get("event", file.roles[key or "ad"])):
+        for batch in self.settings.batches(
+            file, "event" if "event" in file.roles else key or "ad", report.notes
+        ):
             events = self._events(batch, key)
             report.kinds.update(dict(events["event"].value_counts(sort=True).iter_rows()))
             check_limit(
@@ -145,9 +146,6 @@ class EventsPass:
                 events = events.filter(pl.col("time") < before)
             report.latest.extend(events.select(pl.max("time").drop_nulls()).to_series())
             yield events
-        report.notes.update(
-            {f"Left out of outcomes as {kind}": n for kind, n in reader.dropped.items()}
-        )
 
     def _events(self, batch: Batch, key: str | None) -> pl.DataFrame:
         columns: dict[str, Any] = {"status": Status.APPROVED.value, "count": 1.0}

@@ -117,8 +117,10 @@ def settle_statuses(
     """
     time = pl.col("time")
     events = events.with_columns(group=pl.struct(same).hash())
+    # A `pending` that is sent again must not reopen what has been decided since.
+    order = pl.when(_PENDING).then(time.min().over("group", "status")).otherwise(time)
     events = events.sort(
-        "group", time.fill_null(time.max().over("group")), "status", "revenue", "count"
+        "group", order.fill_null(time.max().over("group")), "status", "revenue", "count"
     ).with_columns(
         last=pl.col("group").is_last_distinct(),
         credited=pl.col("revenue").drop_nulls().last().over("group"),

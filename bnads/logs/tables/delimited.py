@@ -24,6 +24,7 @@ from bnads.logs.tables.table import (
 from bnads.logs.tables.text import open_bytes
 
 _SEPARATORS = ",;\t|"
+_FEW_VALUES = 100  # A column with so few in its first rows is quicker to read as a dictionary.
 
 
 def open_delimited(
@@ -42,9 +43,11 @@ def open_delimited(
     if not rows:
         raise InputError(f"{name} has a header but no rows. Export it again.")
     width = _width(header, rows)
-    file = _File(path, name, encoding, separator, width, line, index + 2, skip_empty_lines)
+    head = _frame(rows, width)
+    repeating = tuple(cells.n_unique() <= _FEW_VALUES for cells in head)
+    file = _File(path, name, encoding, separator, repeating, line, index + 2, skip_empty_lines)
     names = tuple(cell.strip() for cell in _padded(header, width))
-    return Table(name, names, file.batches, _frame(rows, width), size, separator, exported=True)
+    return Table(name, names, file.batches, head, size, separator, exported=True)
 
 
 def _width(header: list[str], rows: list[list[str]]) -> int:
@@ -75,10 +78,14 @@ class _File:
     name: str
     encoding: str
     separator: str
-    width: int
+    repeating: tuple[bool, ...]  # by column
     header_line: int
     first_row: int
     skip_empty_lines: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.repeating)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """Every row below the header. Those of another width are padded or cut, and marked."""
@@ -90,7 +97,8 @@ class _File:
             batch = block.with_columns(pl.Series(ROW, numbers[: block.height]))
             row = row + count if last else int(numbers[block.height - 1]) + 1
             if due := {number: ragged.pop(number) for number in list(ragged) if number < row}:
-                batch = pl.concat([batch, self._reshaped(due)], how="diagonal").sort(ROW)
+                parts = [batch, self._reshaped(due).cast(batch.schema)]
+                batch = pl.concat(parts, how="diagonal").sort(ROW)
             if last and batch.height:
                 self._check_quotes(batch)
             yield batch
@@ -102,7 +110,8 @@ class _File:
             ragged[row.number - self.header_line + self.first_row - 1] = row.text
             return "skip"
 
-        schema = pa.schema((str(i), pa.string()) for i in range(self.width))
+        kinds = {False: pa.string(), True: pa.dictionary(pa.int32(), pa.string())}
+        schema = pa.schema((str(i), kinds[few]) for i, few in enumerate(self.repeating))
         with open_bytes(self.path) as stream:
             reader = pyarrow.csv.open_csv(
                 stream,

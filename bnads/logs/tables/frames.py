@@ -42,10 +42,8 @@ def open_pandas(frame: pd.DataFrame, name: str) -> Table:
     """A pandas frame. A named index is a column."""
     index = [level for level in frame.index.names if level is not None and level not in frame]
     frame = frame.reset_index(index, allow_duplicates=True) if index else frame
-    cells = pl.DataFrame(
-        [_from_pandas(frame.iloc[:, i]).alias(str(i)) for i in range(frame.shape[1])],
-        height=len(frame),
-    )
+    columns = [_from_pandas(frame.iloc[:, i]).alias(str(i)) for i in range(frame.shape[1])]
+    cells = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(frame))
     header = tuple(map(str, frame.columns))
     head = numbered(cells.head(HEAD_ROWS), 1)
     return Table(name, header, partial(_batches, cells, 1), head, len(frame))

@@ -11,7 +11,9 @@ from bnads.logs.tables.labels import DASHES, as_strings, distinct, label_keys
 from bnads.logs.tables.numbers import to_numbers
 from bnads.logs.tables.table import WIDTH
 
-TOTALS, FOOTER, HEADER = "totals rows", "footer lines", "repeated headers"
+TOTALS, FOOTER, HEADER = (
+    f"Left out as {kind}" for kind in ("totals rows", "footer lines", "repeated headers")
+)
 _TOTAL = r"(grand |sub-?)?totals?|sum|summe|gesamt|results from \d+ \w+"
 _SURE_TOTAL = re.compile(r"(totals? ?:|grand total|sub-?total).*")  # as in "Total: Account"
 _LIKE_TOTAL = re.compile(rf"({_TOTAL})(:.*| [-–—] .*| \(.*)?")  # which could be an ad's name

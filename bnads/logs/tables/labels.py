@@ -24,6 +24,15 @@ class Distinct(NamedTuple):
         """For each row, the entry of `per_value` that belongs to its text."""
         return per_value.gather(self.codes)
 
+    def texts(self) -> pl.Series:
+        """Each row's text."""
+        return self.spread(self.values)
+
+
+def is_text(cells: pl.Series) -> bool:
+    """Whether a column holds text, however it is stored."""
+    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+
 
 def distinct(cells: pl.Series) -> Distinct:
     """The distinct texts of a column of any type. A null is the empty text."""

@@ -76,7 +76,7 @@ def open_table(source: Source, known: Collection[str], *, skip_empty_lines: bool
     """Open a file or frame whose header should name some of the `known` column keys."""
     pandas: Any = sys.modules.get("pandas")
     name = str(source) if isinstance(source, Path) else "the DataFrame"
-    with reading(name):
+    with _reading(name):
         if isinstance(source, Path):
             table = _open_file(source, name, known, skip_empty_lines)
         elif isinstance(source, pl.DataFrame | pl.LazyFrame):
@@ -119,8 +119,14 @@ def _open_file(path: Path, name: str, known: Collection[str], skip_empty_lines: 
     )
 
 
+def frames_of(table: Table) -> Iterator[pl.DataFrame]:
+    """One pass over a table's rows."""
+    with _reading(table.name):
+        yield from table.batches()
+
+
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def _reading(name: str) -> Iterator[None]:
     """Turn whatever a library says of a damaged file into an error that names the file."""
     try:
         yield

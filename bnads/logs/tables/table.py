@@ -33,6 +33,10 @@ class Table:
     sparse: bool = False  # a column that is blank throughout may be absent
     notes: tuple[str, ...] = ()  # for the summary
 
+    def column(self, index: int, row: int | None = None) -> str:
+        """A column, or one cell of it, as an error names it."""
+        return f"{self.name}{f', row {row:,}' if row else ''}, column {self.header[index]!r}"
+
     def named(self) -> dict[int, str]:
         """The columns that have a name, which an index written by pandas does not."""
         return {i: name for i, name in enumerate(self.header) if not _UNNAMED.fullmatch(fold(name))}
@@ -69,5 +73,5 @@ def find_header(rows: Sequence[Sequence[str | None]], known: Collection[str]) ->
 
 def numbered(frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
     """A frame as a batch whose rows are numbered from `first_row`."""
-    cells = frame.select(pl.nth(i).alias(str(i)) for i in range(frame.width))
+    cells = frame.rename({name: str(i) for i, name in enumerate(frame.columns)})
     return cells.with_columns(pl.int_range(first_row, first_row + frame.height).alias(ROW))

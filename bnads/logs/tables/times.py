@@ -1,6 +1,7 @@
 """Times in ISO, US, European, spreadsheet or epoch form, as instants. No zone means UTC."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime
 
 import polars as pl
@@ -10,8 +11,8 @@ from bnads.logs.tables.labels import by_value
 
 INSTANT = pl.Datetime("us", "UTC")
 DAY = 86_400_000_000  # microseconds
-DAY_AND_MONTH = r"^[\s\"]*(?:[A-Za-z]+,? )?(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d\d)(?:\D|$)"
-CLOCK = (
+_DAY_AND_MONTH = r"^[\s\"]*(?:[A-Za-z]+,? )?(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d\d)(?:\D|$)"
+_CLOCK = (
     r"(?i)(?:^|T|\s)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
     r"\s*(?<half>[ap]\.?m\.?)?\s*(?<zone>Z|UTC|GMT|[ECMP][SD]T|[CE]ES?T|BST|JST)?"
     r"\s*(?:(?<sign>[+-])(?<hours>\d{1,2}):?(?<minutes>\d\d)?)?(?:\s|$)"
@@ -25,8 +26,11 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 
 
-def to_times(cells: pl.Series, *, day_first: bool) -> pl.Series:
-    """The instant that each cell states; null where it states none."""
+def to_times(cells: pl.Series, day_first: Callable[[], bool]) -> pl.Series:
+    """The instant that each cell states; null where it states none.
+
+    `day_first` is asked only if some date starts with a day and a month.
+    """
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
         return cells.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
     if cells.dtype in (pl.Datetime, pl.Date):
@@ -80,26 +84,26 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
     )
 
 
-def _from_any(texts: pl.Series, day_first: bool) -> pl.Series:
+def _from_any(texts: pl.Series, day_first: Callable[[], bool]) -> pl.Series:
     texts = texts.str.normalize("NFKC").str.strip_chars(' \t"')
     numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if not numbers.has_nulls():
         return _plausible(_from_numbers(numbers))
     days = by_value(
-        texts.str.replace(CLOCK, " ").str.strip_chars(" ,").set(numbers.is_not_null(), ""),
+        texts.str.replace(_CLOCK, " ").str.strip_chars(" ,").set(numbers.is_not_null(), ""),
         lambda dates: pl.Series([_date(text, day_first) for text in dates], dtype=pl.Date),
     )
     times = (days.cast(pl.Int64) * DAY + _since_midnight(texts)).cast(INSTANT)
     return _plausible(times.fill_null(_from_numbers(numbers)))
 
 
-def _date(text: str, day_first: bool) -> date | None:
+def _date(text: str, day_first: Callable[[], bool]) -> date | None:
     if ":" in text or len(text) > 40:
         return None  # A clock that was not understood must not be dropped in silence.
     try:
-        if parts := re.match(DAY_AND_MONTH + "$", text):
+        if parts := re.match(_DAY_AND_MONTH + "$", text):
             first, second, year = map(int, parts.groups())
-            day, month = (first, second) if day_first else (second, first)
+            day, month = (first, second) if day_first() else (second, first)
             return date(year + 2000 * (year < 100), month, day)
         return parser.parse(text, default=datetime.min, ignoretz=True).date()
     except (ValueError, OverflowError):
@@ -118,14 +122,16 @@ def _since_midnight(texts: pl.Series) -> pl.Series:
     offset = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (hours * 60 + minutes)
     seconds = ((hour - named) * 60 + minute - offset) * 60 + second
     valid = (hour <= 24) & (minute < 60) & (second < 61)
-    parts = texts.str.extract_groups(CLOCK).struct.unnest()
+    parts = texts.str.extract_groups(_CLOCK).struct.unnest()
     return parts.select(pl.when(valid).then((seconds * 1e6).round().cast(pl.Int64))).to_series()
 
 
 def orders_shown(texts: pl.Series) -> tuple[set[str], str | None]:
     """The orders of day and month that some date proves, and a date that needs one."""
-    parts = texts.str.extract_groups(DAY_AND_MONTH).struct.unnest()
+    parts = texts.str.extract_groups(_DAY_AND_MONTH).struct.unnest()
     first, second = (parts.to_series(i).cast(pl.Int8, strict=False) for i in (0, 1))
     proofs = {"dmy": (first > 12) & (second <= 12), "mdy": (second > 12) & (first <= 12)}
     unsure = texts.filter((first != second) & (first <= 12) & (second <= 12))
-    return {order for order, proof in proofs.items() if proof.any()}, next(iter(unsure), None)
+    return {order for order, proof in proofs.items() if proof.any()}, next(
+        iter(unsure.sort()), None
+    )

@@ -1,0 +1,145 @@
+"""An update equals one count of both logs, and adds no row twice."""
+
+from datetime import date
+
+import polars as pl
+import pytest
+
+from bnads.core.errors import InputError
+from bnads.logs import Counts, FeatureSpec, LogOptions, read_rows, update_counts
+
+DAY = pl.col("time").dt.date()
+
+
+def update(counts, sources, restate=False, **options):
+    saved = Counts.from_members(counts.to_members())
+    return update_counts(saved, sources, LogOptions(**options), restate=restate)
+
+
+@pytest.fixture(scope="module")
+def later(make_log):
+    """A log that lacks a label and an ad, and brings new ones."""
+    log = make_log(100, seed=1, first=1000, start="2024-03-20")
+    return log.with_columns(
+        pl.col("device").replace("tablet", "TV"), pl.col("ad").replace("gold", "new")
+    )
+
+
+@pytest.fixture(scope="module")
+def both(log, later, clean, count):
+    return count([log, later], declared=clean.layout.features)
+
+
+def test_an_update_equals_one_count_of_both_logs(clean, later, both, same):
+    same(update(clean, later), both)
+    assert clean.totals["impressions"] == 600
+
+
+def test_an_update_keeps_the_roles_and_positions_of_the_first_fit(log, later, both, count, same):
+    def odd(frame):
+        return frame.rename({"ad": "banner"}).with_columns(pl.col("position") - 1)
+
+    first = count(odd(log), columns={"ad": "banner"})
+    same(update(first, odd(later)), both)
+    assert set(update(first, odd(later).filter(position=2)).cells["position"]) == {1, 2, 3}
+
+
+def test_a_longer_slate_resizes_a_log_that_states_no_sizes(count, same):
+    first, second = (pl.DataFrame({"ad": "a", "position": [1, top], "click": 0}) for top in (2, 3))
+    same(update(count(first), second), count([first, second]))
+
+
+def test_blanks_are_judged_on_all_the_logs(count, same):
+    first, second = (pl.DataFrame({"ad": "a", "click": rows}) for rows in ([0, 0, 1], [1, None]))
+    same(update(count(first), second), count([first, second]))
+
+
+@pytest.mark.parametrize("dropped", [(), ("time",), ("time", "request")])
+def test_a_held_file_adds_nothing_and_a_grown_one_its_tail(dropped, log, save, count, same):
+    log = log.drop(dropped)
+    first = count(save(log[:301]))
+    again = update(first, log[:301].reverse().to_pandas())
+    same(again, first)
+    assert "already holds 301 rows of the DataFrame, so nothing was added" in str(again.summary)
+    grown = update(again, save(log[:450]))
+    assert "only its 149 new rows were added" in str(grown.summary)
+    found = update(grown, save(log))
+    assert found.totals == count(log).totals
+    assert found.cells["impressions"].sum() == 600
+
+
+def test_files_held_apart_are_known_when_joined(log, count):
+    log = log.drop("time")
+    counts = update(count(log[:150]), log[150:300])
+    assert update(counts, log).totals == count(log).totals
+
+
+def test_a_sliding_export_adds_only_its_new_days(log, count, same):
+    first = count(log.filter(DAY < date(2024, 3, 16)))
+    same(
+        update(first, log.filter(DAY > date(2024, 3, 12))),
+        count(log, declared=first.layout.features),
+    )
+
+
+def test_a_log_laid_out_alike_with_other_outcomes_or_visitors_is_new(log, count):
+    log = log.drop("time")
+    first = count(log)
+    assert update(first, log.with_columns(approve=0)).totals["impressions"] == 1200
+    assert update(first, log.with_columns(device=pl.lit("tv"))).totals["impressions"] == 1200
+
+
+def test_restating_replaces_those_days(log, clean, count, same):
+    recent = DAY >= date(2024, 3, 17)
+    early = count(
+        log.with_columns(
+            pl.when(recent).then(0).otherwise(pl.col("approve", "revenue")).name.keep()
+        )
+    )
+    with pytest.raises(InputError, match="other outcomes. Pass --restate"):
+        update(early, log.filter(recent))
+    restated = update(early, log.filter(recent), restate=True)
+    same(restated, clean)
+    assert "Days restated: 3" in str(restated.summary)
+    same(update(restated, log), clean)
+
+
+def test_restating_needs_whole_days(log, clean, count):
+    with pytest.raises(InputError, match="whole days"):
+        update(clean, log.filter(DAY == date(2024, 3, 12)).head(9), restate=True)
+    with pytest.raises(InputError, match="needs a time"):
+        update(count(log.drop("time")), log, restate=True)
+
+
+@pytest.mark.parametrize("keys", [{"request": [1], "ad": "gold"}, {"click_id": ["a"]}])
+def test_an_outcome_file_alone_says_to_restate(keys, clean):
+    outcomes = pl.DataFrame({**keys, "event": "approve"})
+    for sources, options in [(outcomes, {}), ([], {"outcomes": outcomes})]:
+        with pytest.raises(InputError, match="--restate"):
+            update(clean, sources, **options)
+
+
+def test_an_update_that_lacks_a_column_is_an_error(clean, later):
+    for column in ("device", "approve", "position"):
+        with pytest.raises(InputError, match=f"no column for .*{column}"):
+            update(clean, later.drop(column))
+    assert "(blank)" in update(clean, later.drop("device"), ignore=["device"]).cells["x:device"]
+
+
+def test_empty_counts_take_their_first_log(log, count, same):
+    features = [FeatureSpec("credit"), FeatureSpec("income", (50_000,))]
+    found = update(Counts.empty(["click", "apply", "approve"], features), log)
+    same(found, count(log, declared=features, ignore=["device"]))
+
+
+@pytest.mark.parametrize("dropped", [(), ("time", "request")])
+def test_counts_know_whether_they_hold_rows(dropped, log, make_log, count):
+    counts = count(log.drop(dropped))
+
+    def holds(frame):
+        return counts.holds(read_rows(frame.drop(dropped), LogOptions(), layout=counts.layout))
+
+    assert holds(log.reverse())
+    assert holds(log[200:400])
+    assert holds(pl.concat([log, make_log(seed=2, first=500)]))
+    assert not holds(make_log(seed=2, first=500))
