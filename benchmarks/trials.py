@@ -11,7 +11,7 @@ import bnads
 from benchmarks.peers.cache import peer_slates
 from benchmarks.peers.funnel import PEERS, Task
 from bnads.simulation import KINDS, Marketplace, marketplace
-from bnads.simulation.market import Slates
+from bnads.simulation.slates import Slates
 
 FIRST_PUBLISHED_SEED = 100  # bnads and the peers are tuned on lower ones
 

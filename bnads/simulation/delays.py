@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from bnads.core.catalog import Catalog
+from bnads.core.errors import InputError, unknown_name
 from bnads.simulation.settings import Stream, check_range, generator
 
 _SHAPE = 4.0  # of the gamma distribution of a delay: few come at once, and few very late
@@ -18,7 +19,10 @@ def delay_approvals(
     `mean_days` gives each advertiser's mean delay; those left out take a day. The second table is
     an outcome file: request, ad, event, time and revenue.
     """
+    advertisers = sorted({str(ad.advertiser) for ad in catalog})
     for advertiser, days in mean_days.items():
+        if advertiser not in advertisers:
+            raise InputError(unknown_name("advertiser", advertiser, advertisers))
         check_range(f"The delay of {advertiser}", days, 0, 3650)
     approved = log.filter(pl.col("approve") == 1)
     means = [mean_days.get(str(catalog[ad].advertiser), 1.0) for ad in approved["ad"]]

@@ -8,7 +8,8 @@ import polars as pl
 from bnads.core.errors import OutputError
 from bnads.core.files import PathLike
 from bnads.logs import write_table
-from bnads.simulation.market import DAYS, FIRST_DAY, Marketplace
+from bnads.simulation.market import DAYS, FIRST_DAY, MOST_REQUESTS, Marketplace
+from bnads.simulation.settings import check_range
 
 _LATER_DAYS = 14
 _VISITORS = 50
@@ -30,6 +31,7 @@ def write_files(
     With `later`, later.csv holds that many requests of the next two weeks. Files that exist are
     replaced only with `force`: they may be real logs.
     """
+    check_range("later", later, 0, MOST_REQUESTS)
     users = max(1, (requests + later) // _REQUESTS_PER_USER)
     tables = {
         "log.csv": _tidy(market.log(requests, seed=seed, knowledge=knowledge, users=users)),

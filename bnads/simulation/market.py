@@ -9,16 +9,13 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Floats, Ints
-from bnads.core.errors import InputError
 from bnads.core.placements import placements_of
 from bnads.simulation.oracle import best_assignments, improved
 from bnads.simulation.ranker import Ranker
 from bnads.simulation.response import STAGES
 from bnads.simulation.settings import Stream, check_range, generator
+from bnads.simulation.slates import Slates, as_indexes
 from bnads.simulation.truth import Truth, depths_of
-
-# Catalog indexes [visitor, position] with -1 where unused, or a table with columns ad_1, ad_2...
-Slates = Ints | pl.DataFrame
 
 FIRST_DAY = date(2025, 3, 1)
 DAYS = 28  # that a log spans, unless told otherwise
@@ -103,7 +100,7 @@ class Marketplace(Truth):
         """The log of showing each visitor a slate that somebody else chose."""
         check_range("days", days, 1, 3650)
         rng = generator(Stream.OUTCOMES, self.seed, seed)
-        ads = self._indexes(slates, visitors.height)
+        ads = as_indexes(slates, self.catalog, visitors.height)
         request, slot = np.nonzero(ads >= 0)
         shown = ads[request, slot]
         # Reach falls down the funnel, so one draw says how far each visitor went.
@@ -122,7 +119,7 @@ class Marketplace(Truth):
 
     def value(self, visitors: pl.DataFrame, slates: Slates) -> Floats:
         """True expected revenue of each visitor's slate. Features left out are summed over."""
-        ads = self._indexes(slates, visitors.height)
+        ads = as_indexes(slates, self.catalog, visitors.height)
         return self._revenue(self._reach_by_slot(visitors, ads), ads)
 
     def best(self, visitors: pl.DataFrame) -> Ints:
@@ -159,16 +156,6 @@ class Marketplace(Truth):
         )
         visitors = people[rng.integers(users, size=requests)]
         return visitors, self.vocabulary.encode_table(visitors)[0]
-
-    def _indexes(self, slates: Slates, visitors: int) -> Ints:
-        if not isinstance(slates, np.ndarray):  # A pandas table will do as well.
-            names = pl.DataFrame(slates).select(pl.col(r"^ad_\d+$").cast(pl.String)).to_numpy()
-            slates = np.array(
-                [[-1 if n is None else self.catalog.index(n) for n in r] for r in names]
-            )
-        if len(slates) != visitors:
-            raise InputError(f"{len(slates):,} slates for {visitors:,} visitors. Give one each.")
-        return slates
 
     def _reach_by_slot(self, visitors: pl.DataFrame, ads: Ints) -> Floats:
         states, _ = self.vocabulary.encode_table(visitors)

@@ -40,7 +40,7 @@ class Random:
     """Any items, in any order."""
 
     def choose(self, rng: Rng) -> Ints:
-        return top(rng.random((USERS, ITEMS)))
+        return rng.random((USERS, ITEMS)).argsort()[:, :SLOTS]
 
     def learn(self, slates: Ints, clicks: Bools) -> None:
         """It learns nothing."""
@@ -53,7 +53,7 @@ class Popularity:
         self._clicks = _PRIOR_CLICKS * popularity
 
     def choose(self, rng: Rng) -> Ints:
-        return top(np.tile(self._clicks, (USERS, 1)))
+        return np.tile(top(self._clicks[None]), (USERS, 1))
 
     def learn(self, slates: Ints, clicks: Bools) -> None:
         self._clicks += np.bincount(slates[clicks], minlength=ITEMS)
@@ -72,16 +72,15 @@ class ClickRates:
         self._shown, self._clicked = np.zeros((2, SEGMENTS, ITEMS))
 
     def choose(self, rng: Rng) -> Ints:
-        exploring = rng.random((USERS, 1)) < self._exploration
-        return np.where(exploring, top(rng.random((USERS, ITEMS)), self._cap), self._greedy())
+        slates, exploring = self._greedy(), rng.random(USERS) < self._exploration
+        slates[exploring] = top(rng.random((exploring.sum(), ITEMS)), self._cap)
+        return slates
 
     def learn(self, slates: Ints, clicks: Bools) -> None:
         # Categories are of one size, so a random slate favours no item, even under the cap.
         by_chance = self._exploration / ITEMS
         propensity = (1 - self._exploration) * (slates == self._greedy()) + by_chance
-        weights = (
-            by_chance or 1
-        ) / propensity  # scaled so that the heaviest impression counts once
+        weights = (by_chance or 1) / propensity  # so that the heaviest counts once
         np.add.at(self._shown, (SEGMENT[:, None], slates), weights)
         np.add.at(self._clicked, (SEGMENT[:, None], slates), weights * clicks)
 
@@ -114,7 +113,7 @@ class Network:
 
     def choose(self, rng: Rng) -> Ints:
         if len(self._rounds) % _REFIT_ROUNDS == 1:
-            self._model = fit(pl.concat(self._rounds), ads=self._catalog)
+            self._model = fit(pl.concat(self._rounds), self._catalog, features=["segment"])
         if self._model is None:
             return self._first.choose(rng)
         return self._model.planner(self._policy).slates(self._users, seed=rng).ads
@@ -126,12 +125,13 @@ class Network:
             position=slot + 1,
             click=clicks.ravel(),
         )
-        self._rounds.append(rows)
+        cells = rows.group_by("segment", "ad", "position")
+        self._rounds.append(cells.agg(pl.sum("click"), impressions=pl.len()))
 
 
 def top(scores: Floats, cap: int = SLOTS) -> Ints:
     """Each row's best items, best first, with at most `cap` from one category."""
-    by_category = scores.reshape(len(scores), CATEGORIES, -1)
+    by_category = scores.reshape(-1, CATEGORIES, ITEMS // CATEGORIES)
     allowed = (-by_category).argsort(2, kind="stable").argsort(2) < cap
     kept = np.where(allowed, by_category, -np.inf).reshape(scores.shape)
     return (-kept).argsort(1, kind="stable")[:, :SLOTS]

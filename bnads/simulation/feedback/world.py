@@ -10,7 +10,7 @@ CATEGORIES = 6
 ITEMS = 60  # in order of category, ten to each
 SLOTS = 5
 SEGMENTS = 8  # all that a policy knows of a user
-USERS = 800  # each sees one slate a round
+USERS = 4000  # each sees one slate a round
 CATEGORY = np.arange(ITEMS) // (ITEMS // CATEGORIES)
 SEGMENT = np.arange(USERS) % SEGMENTS
 
@@ -52,14 +52,19 @@ class World:
 
     def __init__(self, knobs: Knobs, rng: np.random.Generator) -> None:
         self._knobs = knobs
-        ranks = rng.permutation(ITEMS) + 1
+        fame = rng.normal(0, 1.5, CATEGORIES)[CATEGORY] + rng.normal(size=ITEMS)  # Hits cluster.
+        ranks = (-fame).argsort().argsort() + 1.0
         self.popularity = ranks**-knobs.skew / np.mean(ranks**-knobs.skew)
         self._head = ranks <= _HEAD
         self._quality = rng.uniform(0.5, 1.0, ITEMS)
         self._attention = np.arange(1.0, SLOTS + 1) ** -knobs.position_bias
         leanings = rng.dirichlet(np.full(CATEGORIES, 1.5), SEGMENTS)
-        self._original = np.array([rng.dirichlet(40 * leanings[s] + 0.1) for s in SEGMENT])
+        tastes = rng.gamma(40 * leanings[SEGMENT] + 0.1)
+        self._original = tastes / tastes.sum(1, keepdims=True)
         self._taste = self._original.copy()  # [user, category], each row adding up to 1
+        self._looks = self._attention / self._attention.sum()
+        values = np.sort(self._quality * self._original[:, CATEGORY], axis=1)
+        self._best_value = (values[:, : -SLOTS - 1 : -1] @ self._looks).mean()
         self._familiar = np.full((USERS, CATEGORIES), 1 / CATEGORIES)
 
     def show(self, slates: Ints, rng: np.random.Generator) -> tuple[Bools, list[float]]:
@@ -70,23 +75,18 @@ class World:
         interest = 1 - np.exp(-_CLICK_SCALE * appeal * self._taste[users, categories] * lift)
         clicks = rng.random(slates.shape) < interest * self._attention
 
-        looks = self._attention / self._attention.sum()
-        exposure = np.einsum("upc,p->uc", np.eye(CATEGORIES)[categories], looks)
+        exposure = self._looks @ np.eye(CATEGORIES)[categories]
         self._taste += self._knobs.feedback * (exposure - self._taste)
         self._familiar += _MEMORY * (exposure - self._familiar)
 
-        value = self._quality[slates] * self._original[users, categories] @ looks
+        value = self._quality[slates] * self._original[users, categories] @ self._looks
         return clicks, [
             clicks.mean(),
-            value.mean() / self._best_value(looks),
+            value.mean() / self._best_value,
             _evenness(self._familiar).mean(),
             np.abs(self._taste - self._original).sum(1).mean() / 2,
-            (self._head[slates] @ looks).mean(),
+            (self._head[slates] @ self._looks).mean(),
         ]
-
-    def _best_value(self, looks: Floats) -> float:
-        values = np.sort(self._quality * self._original[:, CATEGORY], axis=1)
-        return float((values[:, : -SLOTS - 1 : -1] @ looks).mean())
 
 
 def _evenness(shares: Floats) -> Floats:
