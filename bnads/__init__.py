@@ -19,6 +19,8 @@ from bnads.core.errors import (
 
 if TYPE_CHECKING:
     from bnads.challengers.trial import challenge
+    from bnads.evaluation.effects import effect
+    from bnads.evaluation.exposures import exposure
     from bnads.evaluation.offpolicy import evaluate
     from bnads.loading import load
     from bnads.model import Model, fit
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BnadsError", "InputError", "LimitError", "MissingExtraError", "Model", "ModelFileError",
-    "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "challenge", "evaluate",
-    "fit", "load", "report",
+    "OutputError", "Policy", "PolicyError", "QueryError", "Slate", "challenge", "effect",
+    "evaluate", "exposure", "fit", "load", "report",
 ]  # fmt: skip
 
 _HOMES = {
@@ -37,7 +39,9 @@ _HOMES = {
     "Policy": "slates",
     "Slate": "slates",
     "challenge": "challengers.trial",
+    "effect": "evaluation.effects",
     "evaluate": "evaluation.offpolicy",
+    "exposure": "evaluation.exposures",
     "fit": "model",
     "load": "loading",
     "report": "views.reporting",

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from bnads.cli.console import answer, showing_progress
+from bnads.cli.console import answer, notify, showing_progress
 from bnads.cli.log_options import Logs, reads_log
 from bnads.cli.options import Ads, AsJson, ModelFile, names
-from bnads.cli.policy_options import MaxAds, MinAds, Optimizer, PolicyFile, policy_from
+from bnads.cli.policy_options import MaxAds, MinAds, Optimizer, PolicyFile, open_model, policy_from
 from bnads.core.errors import InputError
 from bnads.logs import LogKeywords
 
@@ -49,10 +49,10 @@ def evaluate(
     if ruled + uniform + (slate is not None) > 1:
         raise InputError("Give only one of --uniform, --slate, and a policy or its sizes.")
     rules = policy_from(policy, min_ads, max_ads) if ruled else None
-    loaded = bnads.load(model)
+    loaded = open_model(model, ads)
     with showing_progress() as progress:
         result = bnads.evaluate(
-            loaded if ads is None else loaded.with_ads(ads),
+            loaded,
             logs,
             policy="uniform" if uniform else rules,
             slate=names(slate),
@@ -61,4 +61,5 @@ def evaluate(
             progress=progress,
             **options,
         )
+    notify(result.notices)
     answer(result, as_json=as_json)

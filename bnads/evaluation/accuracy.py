@@ -13,7 +13,7 @@ def stage_fits(log: Impressions, reach: Floats) -> tuple[StageFit, ...]:
     """Log loss and calibration of each stage, from the chance [depth, row] of getting that far."""
     fits = []
     for depth, stage in enumerate(log.layout.stages):
-        decided = log.reached[depth] - log.frame[f"pending:{stage}"].to_numpy()
+        decided = log.decided[depth]
         rows = np.flatnonzero((decided > 0) & (reach[depth] > 0) & (log.ad < len(log.catalog)))
         if len(rows):
             yes, trials = log.reached[depth + 1, rows], decided[rows]

@@ -20,7 +20,7 @@ _ENOUGH_USERS = 200  # to resample users; a handful would give a useless varianc
 
 def read_arms(log: Impressions, by: str) -> tuple[list[str], Ints]:
     """The arms that a column names, the baseline first, and each row's arm."""
-    column = other_column(log.frame, by)
+    column = log.frame[other_column(log.frame, by)]
     first, kind = distinct_rows(column)
     check_limit(f"values of {by}", len(first), MAX_ARMS, "Give the column that names each arm.")
     written = [BLANK if v is None else as_text(v).strip() or BLANK for v in column.gather(first)]

@@ -23,6 +23,7 @@ ESTIMATORS: dict[str, Formula] = {
     DEFAULT: lambda s: s.direct * s.earned_shrunk / s.expected_shrunk / s.requests,
 }
 MODEL_ERROR = 0.3  # the relative error assumed of the model, where no logged row checks it
+_MOST_MOVE = 2 / 3  # of the way to an end of the interval
 _CAPS_PER_DOUBLING = 4
 
 
@@ -43,11 +44,17 @@ class Sample:
 
     def value(self, estimator: str) -> Estimate | None:
         """Revenue per request; None if the estimator needs matching rows and there are none."""
-        return self._estimate(estimator, relative=False)
+        value = self._estimate(estimator, relative=False)
+        if value is None or estimator != DEFAULT:
+            return value
+        return value._replace(value=value.value + self._toward_model)
 
     def lift(self, estimator: str) -> Estimate | None:
         """Revenue over the logged policy's, less 1. The log must have earned something."""
-        return self._estimate(estimator, relative=True)
+        lift = self._estimate(estimator, relative=True)
+        if lift is None or estimator != DEFAULT:
+            return lift
+        return lift._replace(value=lift.value + self._toward_model / self.logged.value)
 
     @cached_property
     def logged(self) -> Estimate:
@@ -94,9 +101,30 @@ class Sample:
             return below + caps**power * (plain[-1] - plain)
 
         checked = capped_sum(1, self.payments.expected)
-        variance = capped_sum(2, self.payments.model_variance) / checked**2
+        variance = capped_sum(2, self.payments.variance) / checked**2
         bias = MODEL_ERROR * np.maximum(1 - checked / (self.direct @ self.requests), 0)
         return np.minimum(self.weight, caps[np.argmin(variance + bias**2)])
+
+    @cached_property
+    def _toward_model(self) -> float:
+        """How far the default moves toward the model's own lift: more, the noisier the log's.
+
+        The interval stays where the log put it, and the move stays well inside the interval.
+        """
+        payments, logged = self.payments, self.logged.value
+        value = self._estimate(DEFAULT, relative=False)
+        lift = self._estimate(DEFAULT, relative=True) if logged > 0 else None
+        if value is None or lift is None:
+            return 0.0
+        expected = payments.expected.sum()
+        level = payments.earned @ (payments.expected > 0) / expected
+        contrast = self.shrunk / (self.shrunk @ payments.expected) - 1 / expected
+        noise = contrast**2 @ payments.variance
+        doubt = noise / (noise + level * MODEL_ERROR**2) if noise else 0.0
+        move = doubt * (level * self._sums.value(ESTIMATORS["direct"]) - value.value)
+        down = max(value.low - value.value, (lift.low - lift.value) * logged)
+        up = min(value.high - value.value, (lift.high - lift.value) * logged)
+        return float(np.clip(move, _MOST_MOVE * down, _MOST_MOVE * up))
 
     @cached_property
     def _sums(self) -> Sums:

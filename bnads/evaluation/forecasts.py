@@ -11,7 +11,7 @@ from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Catalog
 from bnads.core.features import Vocabulary
 from bnads.core.forecast import Encoder, Forecaster
-from bnads.core.labels import fold
+from bnads.core.labels import BLANK, fold
 from bnads.core.placements import Placement
 from bnads.evaluation.impressions import distinct_rows
 from bnads.logs import Rows
@@ -53,7 +53,10 @@ class Visitors:
 
     def table(self, columns: dict[str, str]) -> pl.DataFrame:
         """A column a feature, under its own name."""
-        return self.frame.select(_ANYONE, *(pl.col(c).alias(name) for name, c in columns.items()))
+        cells = (self.frame[column].alias(name) for name, column in columns.items())
+        # In a log a blank is a label of its own, where in a query it would be summed over.
+        filled = (c.cast(pl.String).fill_null(BLANK) if c.has_nulls() else c for c in cells)
+        return pl.DataFrame([self.frame[_ANYONE], *filled])
 
 
 @dataclass(frozen=True, eq=False)

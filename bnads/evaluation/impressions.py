@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from bnads.core.placements import Placement
 from bnads.core.text import money, percent
 from bnads.learning.delays import trials
 from bnads.logs import Layout, Rows
+from bnads.logs.delays import count_delays
 
 _LEAST_RIPE = 0.1  # With fewer of its outcomes decided, an ad's earnings count as unknown.
 _REVENUE_GAP = 0.02  # between the log's revenue and the catalog's, beyond which a notice says so
@@ -31,12 +32,12 @@ def distinct_rows(*columns: pl.Series | Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader]
 
 
-def other_column(frame: pl.DataFrame, name: str) -> pl.Series:
-    """A column of the log that plays no role, or an event that is no stage, by the user's name."""
+def other_column(frame: pl.DataFrame, name: str) -> str:
+    """The frame's name for a column of the log that plays no role, or an event that is no stage."""
     columns = {c.partition(":")[2]: c for c in frame.columns if c.startswith(("raw:", "event:"))}
     for written, column in columns.items():
         if fold(written) == fold(name):
-            return frame[column].alias(written)
+            return column
     raise InputError(unknown_name("column", name, columns))
 
 
@@ -108,17 +109,20 @@ class Impressions:
         return np.array([self.impressions, *stages])
 
     @cached_property
-    def ripe(self) -> Floats:
-        """The share, [stage, ad], of those who reached a stage whose outcome has had time to show."""
-        ripe = np.ones((len(self.layout.stages), len(self.names)))
-        if any(self.frame[f"pending:{stage}"].sum() for stage in self.layout.stages):
-            counts = self.rows.count()
-            ad = self._index(counts.cells["ad"])
-            for stage, decided in enumerate(trials(counts, self.catalog).T):
-                reached = np.bincount(self.ad, self.reached[stage], len(self.names))
-                decided = np.bincount(ad, decided, len(self.names))
-                np.divide(decided, reached, out=ripe[stage], where=reached > 0)
-        return ripe
+    def decided(self) -> Floats:
+        """Of those who reached a stage, how many have had time to show its outcome: [stage, row].
+
+        Each ad's pending and young rows are spread over all its rows that have no event yet.
+        """
+        reached, yes, stages = self.reached[:-1], self.reached[1:], self.layout.stages
+        pending = any(self.frame[f"pending:{stage}"].sum() for stage in stages)
+        if not pending and not count_delays(self.frame, stages)["delay"].sum():
+            return reached
+        counts = self.rows.count()
+        cell_ad = _indexes(counts.cells["ad"], self.names)
+        noes = self._by_ad(trials(counts, self.catalog).T, cell_ad) - self._by_ad(yes)
+        share = noes / np.maximum(self._by_ad(reached - yes), 1e-9)
+        return yes + (reached - yes) * share[:, self.ad]
 
     @cached_property
     def depth(self) -> Ints:
@@ -134,7 +138,11 @@ class Impressions:
     @cached_property
     def seen(self) -> Floats:
         """The share, [ad], of each ad's payments that the log already shows."""
-        shares = np.vstack([np.ones(len(self.names)), self.ripe.cumprod(axis=0)])
+        reached = self._by_ad(self.reached[:-1])
+        ripe = np.divide(
+            self._by_ad(self.decided), reached, np.ones_like(reached), where=reached > 0
+        )
+        shares = np.vstack([np.ones(len(self.names)), ripe.cumprod(axis=0)])
         return shares[self.depth, np.arange(len(self.names))]
 
     @cached_property
@@ -215,8 +223,9 @@ class Impressions:
         names = (*self.catalog.names, *(name for name in logged if name not in self.catalog))
         return names, _indexes(self.frame["ad"], names)
 
-    def _index(self, ads: pl.Series) -> Ints:
-        return _indexes(ads, self.names)
+    def _by_ad(self, columns: Iterable[Floats], ad: Ints | None = None) -> Floats:
+        ad = self.ad if ad is None else ad
+        return np.array([np.bincount(ad, column, len(self.names)) for column in columns])
 
     @cached_property
     def _placements(self) -> tuple[tuple[Placement, ...], Ints]:

@@ -1,10 +1,10 @@
-"""Intervals for any smooth function of a log's sums, when earnings are rare and large.
+"""Intervals for any smooth function of a log's sums, when payments are rare and large.
 
-Requests are the unit that is resampled, in closed form: the function is linearised, and each
-request's pull on it is squared. That alone covers too seldom. A log that happens to lack its few
-large payments has both a low estimate and a low variance. So the variance that the payments add is
-taken half from the log and half from the model, and the interval is a score interval: it holds the
-values that would make the log likely, given the variance that *they* imply, as Wilson's does.
+Requests are resampled in closed form: the function is linearised, and each request's pull on it is
+squared. A normal interval from that variance covers too seldom, because a log that happens to lack
+its few large payments has both a low estimate and a low variance. So, as in Wilson's interval for a
+rate, each end uses the variance that would hold if that end were the truth. How fast it grows is
+set by the size of the payments, which the model knows even when the log holds none.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,20 +13,20 @@ from functools import cached_property
 from math import sqrt
 from statistics import NormalDist
 from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from bnads.core.arrays import Floats, Ints
 
 Z = NormalDist().inv_cdf(0.95)  # All intervals are 90%.
-_MODEL_SHARE = 0.5
+_SKEW = (2 * Z**2 + 1) / 6  # Wilson's z²/2, less the Cornish-Fisher term for the sum's own skew
 _STEP = 1e-30  # of the complex-step derivative, which has no rounding error
 
 Formula = Callable[[SimpleNamespace], float]  # a ratio of sums: a log twice over gives the same
 
 
-class Estimate(msgspec.Struct, frozen=True):
+class Estimate(NamedTuple):
     """A number and its 90% interval."""
 
     value: float
@@ -39,7 +39,7 @@ class Estimate(msgspec.Struct, frozen=True):
 
     def at_least(self, least: float) -> "Estimate":
         """The same, with the interval cut off where it passes the least possible value."""
-        return Estimate(self.value, min(max(self.low, least), self.value), self.high)
+        return self._replace(low=min(max(self.low, least), self.value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +58,19 @@ class Payments:
         return self.impressions * self.price * self.chance
 
     @cached_property
-    def level(self) -> float:
-        """Earned over expected, after one more typical payment to each, so that it is never 0."""
-        expected = self.expected.sum()
-        if expected <= 0:
-            return 1.0
-        typical = self.expected @ self.price / expected
-        return float((self.earned.sum() + typical) / (expected + typical))
+    def at_risk(self) -> Floats:
+        """`expected`, less what is certain: an ad that pays on the impression has none."""
+        return self.expected * (1 - self.chance)
 
     @cached_property
-    def model_variance(self) -> Floats:
-        """The variance of `earned` that the model implies."""
-        return self.expected * self.price * (1 - self.chance)
+    def variance(self) -> Floats:
+        """The variance of `earned`, if the model is right."""
+        return self.at_risk * self.price
 
     @cached_property
-    def extra_variance(self) -> Floats:
-        """What to add to the squares of rows' totals to reach the blended variance."""
-        inside = np.maximum(self.earned * (self.price - self.earned / self.impressions), 0)
-        seen = inside + (self.earned - self.level * self.expected) ** 2 / self.impressions
-        return inside + _MODEL_SHARE * (self.level * self.model_variance - seen)
+    def scatter(self) -> Floats:
+        """The squared differences among the impressions of a count row, which its total hides."""
+        return np.maximum(self.earned * (self.price - self.earned / self.impressions), 0)
 
 
 class Sums:
@@ -90,11 +84,12 @@ class Sums:
     ) -> None:
         self._payments = payments
         self._names = (*earnings, *others)
-        self._weights = np.array([*earnings.values()])
-        columns = [*(self._weights * payments.earned), *others.values()]
+        self._weights = weights = np.array([*earnings.values()])
+        columns = [*(weights * payments.earned), *others.values()]
         if payments.request is None:
             units = np.array(columns)
             self._products = (units / payments.impressions) @ units.T
+            self._products[: len(weights), : len(weights)] += weights * payments.scatter @ weights.T
         else:
             units = np.array([np.bincount(payments.request, column) for column in columns])
             self._products = units @ units.T
@@ -108,16 +103,13 @@ class Sums:
         """The formula with its interval. `bias` is the size of an error that the log cannot see."""
         steps = self._totals + 1j * _STEP * np.eye(len(self._totals))
         slopes = np.array([self._apply(formula, step).imag for step in steps]) / _STEP
+        variance = max(slopes @ self._products @ slopes, 0) + bias**2
         pull = slopes[: len(self._weights)] @ self._weights  # of a unit of each row's earnings
-        payments = self._payments
-        variance = slopes @ self._products @ slopes + pull**2 @ payments.extra_variance
-        # The variance rises with the true value, by the size of the payment that typically moves it.
-        moves = np.abs(pull) @ (payments.expected * (1 - payments.chance))
-        jump = (pull * np.abs(pull)) @ payments.model_variance / moves if moves else 0.0
-        shift = Z**2 * jump / 2
-        half = sqrt(Z**2 * (max(variance, 0) + bias**2) + shift**2)
-        value = self.value(formula)
-        return Estimate(value, float(value + shift - half), float(value + shift + half))
+        size = np.abs(pull)
+        jump = (pull * size) @ self._payments.variance / (size @ self._payments.at_risk or 1)
+        value, shift = self.value(formula), float(_SKEW * jump)
+        half = sqrt(Z**2 * variance + shift**2)
+        return Estimate(value, min(value + shift - half, value), max(value + shift + half, value))
 
-    def _apply(self, formula: Formula, totals: Floats) -> complex:
+    def _apply(self, formula: Formula, totals: Floats) -> Any:
         return formula(SimpleNamespace(**dict(zip(self._names, totals, strict=True))))

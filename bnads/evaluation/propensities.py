@@ -8,6 +8,7 @@ score, hard cut-offs included, and visitors who never saw an ad are not credited
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 from scipy import linalg, sparse
@@ -15,8 +16,8 @@ from scipy import linalg, sparse
 from bnads.core.arrays import Floats, Ints
 from bnads.evaluation.impressions import Impressions, distinct_rows
 
-_MOST_STRATA = 12
-_ROWS_PER_STRATUM = 20  # of an ad at one placement, on average
+_BANDS = 12
+_ENOUGH = 20  # rows behind a frequency, on average
 _MOST_LABELS = 50  # of a feature; rarer ones share a column
 _MOST_SCORES = 20_000_000  # visitors x ads; past it, strata are sized on a sample of visitors
 _BLOCK = 1_000_000  # scores held at once
@@ -25,63 +26,74 @@ _BLOCK = 1_000_000  # scores held at once
 def estimate_propensities(log: Impressions) -> Floats:
     """The chance, [row], that the logged policy shows that ad at that placement."""
     design, visitor = _design(log)
-    sizes, size = np.unique(log.ad_count, return_inverse=True)
-    # Requests, [visitor, size]. A slate's rows add up to one request.
-    traffic = _table(visitor, size, log.requests).toarray()
-    everyone = traffic.sum(axis=1, keepdims=True)
+    size = np.unique(log.ad_count, return_inverse=True)[1]
+    traffic = _table(visitor, size, log.requests).toarray()  # requests, [visitor, size]
 
-    by_size = _Strata(design, everyone, visitor, size, log.requests, np.ones(len(sizes)))
-    size_chance = _frequency(by_size.of_row, log.requests, by_size.requests[by_size.of_row, 0])
+    stratum, requests = _Bands(design, traffic, visitor, size, log.requests).strata()
+    size_chance = _frequency(stratum, log.requests, requests.sum(axis=1)[stratum])
 
     # Rankers put the ads that they favour on top, so a high position counts for more.
     favour = log.impressions / np.sqrt(log.position)
-    spread = np.bincount(log.ad[distinct_rows(log.ad, log.placement)[0]])
-    by_ad = _Strata(design, traffic, visitor, log.ad, favour, spread)
-    cell = distinct_rows(by_ad.of_row, log.placement)[1]
-    return size_chance * _frequency(cell, log.impressions, by_ad.requests[by_ad.of_row, size])
+    bands = _Bands(design, traffic, visitor, log.ad, favour)
+    placements = np.bincount(log.ad[distinct_rows(log.ad, log.placement)[0]])
+    coarse, requests = bands.strata(placements)
+    cell = distinct_rows(coarse, log.placement)[1]
+    chance = _frequency(cell, log.impressions, requests[coarse, size])
+    # An ad's rows at all placements bear finer strata than those at one.
+    fine, finely = bands.strata()
+    chance *= _frequency(fine, favour, finely.sum(axis=1)[fine])
+    chance /= _frequency(coarse, favour, requests.sum(axis=1)[coarse])
+    return size_chance * np.minimum(chance, 1)
 
 
-class _Strata:
-    """For each choice (an ad, or a size), visitors in bands of how much they were given it."""
+class _Bands:
+    """For each choice (an ad, or a size), visitors in bands by how much of it their like got."""
 
     def __init__(
-        self,
-        design: sparse.csr_array,
-        traffic: Floats,
-        visitor: Ints,
-        choice: Ints,
-        amount: Floats,
-        spread: Floats,
+        self, design: sparse.csr_array, traffic: Floats, visitor: Ints, choice: Ints, amount: Floats
     ) -> None:
-        """`amount` of `choice` went to `visitor` in each row, over `spread` placements a choice."""
+        """Each row gave `amount` of `choice` to `visitor`."""
         given = _table(visitor, choice, amount)
+        self._amounts = given.sum(axis=0)
         self._effects = _regress(design, traffic.sum(axis=1), given)  # [label, choice]
         labels = design.indices.reshape(design.shape[0], -1)
-        score = sum(self._effects[column[visitor], choice] for column in labels.T)
-        self._low, high = np.full((2, given.shape[1]), [[np.inf], [-np.inf]])
+        score = np.sum([self._effects[column[visitor], choice] for column in labels.T], axis=0)
+        self._low, high = np.zeros((2, given.shape[1]))
+        self._low[choice] = high[choice] = score
         np.minimum.at(self._low, choice, score - 1e-9)
         np.maximum.at(high, choice, score + 1e-9)
-        count = np.clip(given.sum(axis=0) / spread // _ROWS_PER_STRATUM, 1, _MOST_STRATA)
-        self._width = (high - self._low) / count
-        self.of_row = self._stratum(np.asarray(score), choice)
-        self.requests = sum(self._sizes(design, traffic))  # [stratum, size]
+        self._width = np.maximum(high - self._low, 1e-9) / _BANDS
+        self._of_row = self._band(score, choice)
+        self._requests = reduce(np.add, self._count(design, traffic))  # [band, size]
 
-    def _stratum(self, score: Floats, choice: Ints) -> Ints:
-        """Each choice has two more strata, for visitors beyond any who were given it."""
-        band = np.clip((score - self._low[choice]) / self._width[choice] + 1, 0, _MOST_STRATA + 1)
-        return band.astype(np.intp) + choice * (_MOST_STRATA + 2)
+    def strata(self, cells: Ints | int = 1) -> tuple[Ints, Floats]:
+        """Each row's stratum, and the requests [stratum, size] in each.
 
-    def _sizes(self, design: sparse.csr_array, traffic: Floats) -> Iterator[Floats]:
+        Bands merge until each of a choice's `cells` holds enough rows, on average.
+        """
+        count = np.clip(self._amounts / np.maximum(cells, 1) // _ENOUGH, 1, _BANDS).astype(int)
+        choice, band = np.divmod(np.arange(len(self._requests)), _BANDS + 2)
+        stratum = choice * (_BANDS + 2) + (band - 1) * count[choice] // _BANDS + 1
+        requests = np.zeros_like(self._requests)
+        np.add.at(requests, stratum, self._requests)
+        return stratum[self._of_row], requests
+
+    def _band(self, score: Floats, choice: Ints) -> Ints:
+        """Each choice has two more bands, for visitors beyond any who were given it."""
+        band = np.clip((score - self._low[choice]) / self._width[choice] + 1, 0, _BANDS + 1)
+        return band.astype(np.intp) + choice * (_BANDS + 2)
+
+    def _count(self, design: sparse.csr_array, traffic: Floats) -> Iterator[Floats]:
         choices = np.arange(len(self._low))
         visitor, size = np.nonzero(traffic)
         step = -(-len(visitor) * len(choices) // _MOST_SCORES)
         visitor, size = visitor[::step], size[::step]
         requests = traffic[visitor, size] * traffic.sum() / traffic[visitor, size].sum()
-        shape = len(choices) * (_MOST_STRATA + 2), traffic.shape[1]
+        shape = len(choices) * (_BANDS + 2), traffic.shape[1]
         span = max(_BLOCK // len(choices), 1)
         for block in (slice(start, start + span) for start in range(0, len(visitor), span)):
-            strata = self._stratum(design[visitor[block]] @ self._effects, choices)
-            cells = (strata * shape[1] + size[block, None]).ravel()
+            bands = self._band(design[visitor[block]] @ self._effects, choices)
+            cells = (bands * shape[1] + size[block, None]).ravel()
             weights = requests[block].repeat(len(choices))
             yield np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
 
@@ -93,8 +105,7 @@ def _regress(design: sparse.csr_array, requests: Floats, given: sparse.csr_array
     surplus = (design.T @ given).toarray() - np.outer(design.T @ requests, mean)
     inverse, rank = linalg.pinvh(gram, return_rank=True)
     effects = inverse @ surplus
-    chi_square = (effects * surplus).sum(axis=0) / mean
-    return effects * (chi_square > rank)
+    return effects * ((effects * surplus).sum(axis=0) > rank * mean)
 
 
 def _design(log: Impressions) -> tuple[sparse.csr_array, Ints]:

@@ -11,6 +11,7 @@ from bnads.core.text import money, percent
 from bnads.evaluation.metrics import CalibrationBin
 from bnads.evaluation.sections import (
     MOST_ROWS,
+    Interval,
     Section,
     Sectioned,
     change,
@@ -22,8 +23,6 @@ from bnads.evaluation.sections import (
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Interval = tuple[float, float]  # 90%
 
 
 class Valuation(msgspec.Struct, frozen=True):
@@ -127,8 +126,6 @@ class Evaluation(Sectioned, frozen=True, kw_only=True):
         if self.stages:
             yield self._stages()
             yield self._ads()
-        if self.notices:
-            yield Section("\n".join(self.notices))
 
     def _arms(self) -> Section:
         return Section(
@@ -144,7 +141,9 @@ class Evaluation(Sectioned, frozen=True, kw_only=True):
             f"{self.effective_sample_size:,.1f}, missing support {percent(self.missing_support)}."
         )
         if self.folds:
-            text += f"\nThe model was fitted on these rows, so it is cross-fitted in {self.folds} folds."
+            text += (
+                f"\nThe model holds rows like these, so it is cross-fitted in {self.folds} folds."
+            )
         header = ("estimator", "per request", "90%", "lift", "90%", "per impression")
         rows = [
             (row.estimator, *_value_and_lift(row), shown(row.per_impression, "{:#.6g}".format))

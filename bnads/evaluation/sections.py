@@ -13,6 +13,8 @@ from bnads.core.text import html_table, text_table
 if TYPE_CHECKING:
     import pandas as pd
 
+Interval = tuple[float, float]  # 90%
+
 NONE = "-"  # a figure that the log cannot give
 MOST_ROWS = 15  # of a long table, in text and HTML; `to_dict` and the attributes hold them all
 
@@ -42,10 +44,11 @@ class Sectioned(msgspec.Struct, frozen=True):
         )
 
     def _repr_html_(self) -> str:
+        notices = map(Section, getattr(self, "notices", ()))  # A command prints them to stderr.
         body = "".join(
             "<p>{}</p>".format(escape(text).replace("\n", "<br>"))
             + (html_table(header, rows) if rows else "")
-            for text, header, rows in self.sections()
+            for text, header, rows in (*self.sections(), *notices)
         )
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
@@ -55,7 +58,7 @@ def shown(value: float | None, style: Callable[[float], str]) -> str:
     return NONE if value is None else style(value)
 
 
-def span(interval: tuple[float, float] | None, style: Callable[[float], str]) -> str:
+def span(interval: Interval | None, style: Callable[[float], str]) -> str:
     """An interval that may be absent."""
     return NONE if interval is None else " to ".join(map(style, interval))
 

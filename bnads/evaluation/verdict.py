@@ -9,7 +9,7 @@ from bnads.evaluation.estimators import Sample
 from bnads.evaluation.impressions import Impressions
 
 MOST_MISSING = 0.25  # of the policy's impressions, or of the logged policy's prices
-MOST_UNCHECKED = 0.5  # of the model's forecast
+MOST_UNCHECKED = 0.75  # of the model's forecast
 LEAST_SAMPLE = 50  # effective impressions
 LEAST_PAYMENTS = 10  # among the rows that match the policy
 _SURE = 2  # A mean weight this many times its margin from 1 is not chance.
@@ -36,7 +36,9 @@ def cautions(sample: Sample, propensities: str) -> Iterator[str]:
             "used something that the log does not hold, the estimates are biased."
         )
     mean = sample.mean_weight
-    if mean.value - 1 > max(_SURE * (mean.value - mean.low), MOST_MISSING):
+    if propensities == "logged" and mean.value - 1 > max(
+        _SURE * (mean.value - mean.low), MOST_MISSING
+    ):
         yield (
             f"Weights average {mean.value:.3g}, not 1, so the propensities look too small, and ips "
             "and dr are off. Each must be the chance of that ad at that placement."
@@ -48,7 +50,7 @@ def refusal(log: Impressions, sample: Sample, missing: float) -> str | None:
     if (guessed := log.share(log.guessed)) > MOST_MISSING:
         return (
             f"{percent(guessed)} of its impressions are of ads with no bid or with nearly all "
-            "outcomes pending. Add a revenue column, list them in the catalog, or wait for outcomes."
+            "outcomes pending. Add a revenue column, list them in the catalog, or wait."
         )
     if missing > MOST_MISSING:
         suspect = not log.frame["propensity"].has_nulls() and np.ptp(log.ad_count) > 0
