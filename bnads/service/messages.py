@@ -1,7 +1,7 @@
 """The bodies of requests and answers. They check the input and make the OpenAPI document."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,6 +19,11 @@ _Given = Annotated[
     dict[_Text, _Text | int | float | bool | None],
     Meta(description="The visitor's features. Those left out or null are summed over."),
 ]
+_TABLE = {
+    "type": "array",
+    "items": {"type": "object"},
+    "description": "A row an ad: ad, placement, the chance of reaching each stage, and revenue.",
+}
 Body = TypeVar("Body")
 
 
@@ -27,7 +32,7 @@ class SlateQuestion(Struct, frozen=True, forbid_unknown_fields=True):
 
     given: _Given | None = None
     user: _Name | int | None = None
-    candidates: list[_Text | int] | None = None
+    candidates: list[_Text] | None = None
     bids: dict[_Text, _Amount] | None = None
     interval: bool = False
 
@@ -35,7 +40,7 @@ class SlateQuestion(Struct, frozen=True, forbid_unknown_fields=True):
 class RevenueQuestion(Struct, frozen=True, forbid_unknown_fields=True):
     """A slate of your own, first position first."""
 
-    ads: list[_Text | int]
+    ads: list[_Text]
     given: _Given | None = None
     bids: dict[_Text, _Amount] | None = None
     interval: bool = False
@@ -59,15 +64,15 @@ Events = Event | Annotated[list[Event], Meta(max_length=MAX_EVENTS)]
 class Answer(Struct, frozen=True, kw_only=True):
     """A slate. `request` is the id that its events must carry; null if it was not logged."""
 
-    request: str | None
-    ads: tuple[str, ...]
+    request: str | None = None
+    ads: list[str]
     total: float
     interval: tuple[float, float] | None
-    table: tuple[dict[str, Any], ...]
-    propensities: tuple[float, ...]
+    table: Annotated[msgspec.Raw, Meta(extra_json_schema=_TABLE)]
+    propensities: list[float]
     explored: bool
     sampling_error: float | None
-    notices: tuple[str, ...]
+    notices: list[str]
     model_version: str
     policy_version: str
 

@@ -1,4 +1,4 @@
-"""The model and the policy being served, and their replacement while requests go on."""
+"""Replacing the model and the policy while requests go on."""
 
 from __future__ import annotations
 
@@ -9,48 +9,13 @@ from typing import TypeVar
 
 import bnads
 from bnads.core.errors import BnadsError, PolicyError
-from bnads.core.features import UNKNOWN, Given
-from bnads.core.labels import fold
 from bnads.model import Model
+from bnads.service.decisions import Serving
 from bnads.service.settings import Settings
 from bnads.slates import Policy
-from bnads.slates.board import POSTERIOR_DRAWS
 
 log = logging.getLogger("uvicorn.error")
 Part = TypeVar("Part")
-
-_QUICK_CELLS = 100_000  # placements x ads: about a quarter of a millisecond
-
-
-class Serving:
-    """One model under one policy, warmed so that no request waits for compiling or preparing."""
-
-    def __init__(self, model: Model, policy: Policy, optimizer: str) -> None:
-        self.model, self.policy, self.optimizer = model, policy, optimizer
-        self.planner = model.planner(policy)
-        self.versions = {"model_version": model.version, "policy_version": policy.version}
-        names = (*policy.features, *model.forecaster.vocabulary.names)
-        self._spelling = {fold(name): name for name in names}
-        self._blank = dict.fromkeys(self._spelling.values())
-        cells = len(self.planner.board.placements) * len(model.catalog)
-        cells *= POSTERIOR_DRAWS if policy.explores else 1
-        self._quick = cells <= _QUICK_CELLS and optimizer != "exact"
-        typical = {feature.name: feature.labels[0] for feature in model.features}
-        self.planner.slate(typical, optimizer=optimizer).to_dict(interval=False)
-
-    def is_quick(self, given: Given) -> bool:
-        """Whether a slate for this visitor needs no sum over unknown features, nor a solver."""
-        if not self._quick:
-            return False
-        modelled = self.planner.rules.eligibility.modelled(given)
-        return UNKNOWN not in self.model.forecaster.vocabulary.encode(modelled)[0].tolist()[0]
-
-    def features(self, given: Given) -> Given:
-        """What to log of a visitor: each feature of the model or the rules, and nothing else."""
-        if given.keys() == self._blank.keys():
-            return given
-        spelt = {self._spelling.get(fold(name)): value for name, value in given.items()}
-        return {name: spelt.get(name) for name in self._blank}
 
 
 class Watched:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from bnads.core.catalog import Catalog
-from bnads.core.errors import PolicyError
 from bnads.core.forecast import Forecast, Forecaster, Uncertain
 from bnads.core.placements import placements_of
 
@@ -31,7 +30,12 @@ class Board:
         self.sizes = np.array(sizes, np.int64)
         self.placements = placements_of(sizes)
         self.first_row = dict(zip(sizes, accumulate(sizes, initial=0), strict=False))
+        self.columns = ["ad", "placement", *forecaster.stages, "revenue"]
+        self._labels = list(map(str, self.placements))
         self._narrowed = lru_cache(256)(self._narrow)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Board, (self.forecaster, self.catalog, self.sizes.tolist())
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -41,9 +45,7 @@ class Board:
     @cached_property
     def posterior(self) -> list[Forecast]:
         """The same under each of some fixed posterior draws."""
-        if not isinstance(self.forecaster, Uncertain):
-            raise PolicyError("thompson_share needs a model with a posterior. Use random_share.")
-        draws = map(self.forecaster.sample, range(POSTERIOR_DRAWS))
+        draws = map(cast(Uncertain, self.forecaster).sample, range(POSTERIOR_DRAWS))
         return [draw.forecast(self.catalog.ads, self.placements) for draw in draws]
 
     def around(self, names: Sequence[str]) -> Board:
@@ -51,15 +53,44 @@ class Board:
         few = len(self.catalog) <= _SMALL_CATALOG
         return self._narrowed(len(names), None if few else frozenset(names))
 
-    def reach(self, visitor: Visitors) -> Floats:
-        """One visitor's chance of reaching each stage, [placement, ad, stage]."""
-        return self._funnel(visitor).reshape(len(self.placements), len(self.catalog), -1)
+    def cells(self, names: Sequence[str]) -> tuple[range, list[int]]:
+        """The rows and the columns of a slate."""
+        first = self.first_row[len(names)]
+        return range(first, first + len(names)), [self._column[name] for name in names]
+
+    def rows(self, names: Sequence[str], visitor: Visitors, bids: Floats) -> list[dict[str, Any]]:
+        """A slate's table: for each ad its placement, its chance of each stage and its revenue."""
+        near, paid = self.around(names), self.forecast(visitor)
+        stages, reach = self.forecaster.stages, near._funnel(visitor)
+        rows = []
+        for k, (name, row, ad) in enumerate(zip(names, *self.cells(names), strict=True)):
+            line: dict[str, Any] = {"ad": name, "placement": self._labels[row]}
+            for column, stage in enumerate(stages, near._column[name] * len(stages)):
+                line[stage] = reach.item(0, k, column)
+            line["revenue"] = paid.item(0, row, ad) * bids.item(ad)
+            rows.append(line)
+        return rows
+
+    def caveats(self, names: Sequence[str]) -> tuple[str, ...]:
+        """What the forecaster says of a slate: new ads, placements never logged."""
+        if not (names and self._any_caveats):
+            return ()
+        ads = [self.catalog[name] for name in names]
+        return self.forecaster.caveats(ads, placements_of([len(names)]))
 
     def approval(self, visitors: Visitors) -> Floats:
         """The chance that an applicant is approved, [visitor, ad], at its lowest placement."""
         applied, approved = np.split(self._last_steps(visitors), 2, axis=2)
         ratio = np.divide(approved, applied, out=np.zeros(applied.shape), where=applied > 0)
         return ratio.min(axis=1)
+
+    @cached_property
+    def _column(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.catalog.names)}
+
+    @cached_property
+    def _any_caveats(self) -> bool:
+        return bool(self.forecaster.caveats(self.catalog.ads, self.placements))
 
     @cached_property
     def _funnel(self) -> Forecast:

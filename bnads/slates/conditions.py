@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 
 from bnads.core.errors import PolicyError, unknown_name
-from bnads.core.labels import BLANK, as_number, as_text, fold
+from bnads.core.labels import BLANK, OTHER, as_number, as_text, fold
 
 _KEYS = ("min", "max", "in", "not")
+_NULLS = ("none", "nan", "<na>", "nat")  # how Python, NumPy and pandas print a missing value
 _BIN = re.compile(r"(?:≥(?P<from>\S+)|(?:(?P<low>\S+) to )?<(?P<high>\S+))")
 _TYPED_NUMBER = re.compile(r"^\s*[$€£]|,(?=\d{3}(?!\d))")
 
@@ -53,10 +54,10 @@ class Condition(msgspec.Struct, frozen=True):
 
     def test(self, value: object) -> bool | None:
         """Whether `value` passes; None if it is missing or too vague to tell."""
-        text = fold(as_text(value))
-        if text in ("", "none", "nan", "<na>", "nat") and not (text and isinstance(value, str)):
-            return True if text == "" and BLANK in (self.labels or ()) else None
-        if text == BLANK and BLANK not in (self.labels or ()):
+        text = fold(as_text(value)) or BLANK
+        if not isinstance(value, str) and text in _NULLS:
+            return None
+        if text in (BLANK, OTHER) and text not in (*(self.labels or ()), *self.barred):
             return None
         span = _span(text)
         if self.labels is not None and not _among(text, span, self.labels):

@@ -21,7 +21,12 @@ from bnads.slates.policy import EVERY_AD, Policy
 if TYPE_CHECKING:
     import polars as pl
 
-Verdicts = tuple[bool, ...]
+Verdicts = tuple[bool | None, ...]
+
+
+@lru_cache(1024, typed=True)
+def _key(feature: object) -> str:
+    return fold(str(feature))
 
 
 class _Gate:
@@ -31,15 +36,16 @@ class _Gate:
         self.name = name
         self.guarded: dict[Condition, list[int]] = {}
         self._ad_count = ad_count
+        self.verdicts = lru_cache(4096, typed=True)(self._verdicts)
         self.opens = lru_cache(256)(self._opens)
 
-    def verdicts(self, value: object) -> Verdicts:
-        return tuple(bool(condition.test(value)) for condition in self.guarded)
+    def _verdicts(self, value: object) -> Verdicts:
+        return tuple(condition.test(value) for condition in self.guarded)
 
     def _opens(self, verdicts: Verdicts) -> Bools:
         passed = np.ones(self._ad_count, bool)
         for ads, verdict in zip(self.guarded.values(), verdicts, strict=True):
-            passed[ads] &= verdict
+            passed[ads] &= bool(verdict)
         return passed
 
 
@@ -70,15 +76,19 @@ class Eligibility:
         """`given` without the features that only the rules read."""
         if not self._unmodelled or not hasattr(given, "items"):
             return given
-        return {n: value for n, value in given.items() if fold(str(n)) not in self._unmodelled}
+        return {n: value for n, value in given.items() if _key(n) not in self._unmodelled}
 
     def opens(self, given: Given) -> Bools:
         """Which ads one visitor may be shown."""
-        values = self._values(given)
         passed = ~self.excluded
-        for key, gate in self.gates.items():
-            passed &= gate.opens(gate.verdicts(values.get(key)))
+        for gate, verdicts in zip(self.gates.values(), self.kind(given), strict=True):
+            passed &= gate.opens(verdicts)
         return passed
+
+    def kind(self, given: Given) -> tuple[Verdicts, ...]:
+        """A key that is equal for visitors whom the rules cannot tell apart."""
+        values = self._values(given)
+        return tuple(gate.verdicts(values.get(key)) for key, gate in self.gates.items())
 
     def classify(self, visitors: pl.DataFrame) -> tuple[Ints, list[Bools]]:
         """Each visitor's class at each gate, [visitor, gate], and each gate's [class, ad]."""
@@ -130,17 +140,21 @@ class Eligibility:
     def _failures(self, given: Given) -> Iterator[tuple[_Gate, Condition, bool | None]]:
         values = self._values(given)
         for key, gate in self.gates.items():
-            for condition in gate.guarded:
-                if not (verdict := condition.test(values.get(key))):
+            for condition, verdict in zip(
+                gate.guarded, gate.verdicts(values.get(key)), strict=True
+            ):
+                if not verdict:
                     yield gate, condition, verdict
 
     def _values(self, given: Given) -> dict[str, object]:
         values: dict[str, object] = {}
         for name, value in given.items() if self.gates else ():
-            if (key := fold(str(name))) in self.gates:
+            if (key := _key(name)) in self.gates:
                 if key in values:
                     raise QueryError(f"The feature {name!r} is given twice.")
-                if hasattr(value, "__iter__") and not isinstance(value, str):
+                if not isinstance(value, str) and (
+                    hasattr(value, "__iter__") or not value.__hash__
+                ):
                     raise QueryError(f"{name} must be one value, not a {type(value).__name__}.")
                 values[key] = value
         return values

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bnads.core.errors import PolicyError
+from bnads.core.forecast import Uncertain
 from bnads.slates.board import Board
 from bnads.slates.exploration import Mix
-from bnads.slates.kernel import choose
+from bnads.slates.kernel import ENTROPIC, choose
 from bnads.slates.policy import Policy
 from bnads.slates.reasons import slate_notices
 from bnads.slates.requests import Bids, Request, Seed, bids_with, candidate_mask, luck, own_slate
 from bnads.slates.rules import Rules
 from bnads.slates.slate import Slate, Slates
-from bnads.slates.solve import METHODS, Settled, check_optimizer, settle
+from bnads.slates.solve import Settled, check_optimizer, settle
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,6 +44,8 @@ class Planner:
         if not isinstance(policy, Policy):
             raise PolicyError("`policy` must be a bnads.Policy. Policy.load(path) reads a file.")
         self.forecaster, self.catalog, self.policy = forecaster, catalog, policy
+        if policy.thompson_share and not isinstance(forecaster, Uncertain):
+            raise PolicyError("thompson_share needs a model with a posterior. Use random_share.")
         self.sizes = policy.sizes(sizes)
         self.rules = Rules(policy, catalog, forecaster, self.sizes)
         self.board = Board(forecaster, catalog, self.sizes)
@@ -52,6 +55,9 @@ class Planner:
         self._encode = forecaster.vocabulary.encode
         self._shape = (1, 1 + self.sizes[-1])
         self._name_of = {float(index): name for index, name in enumerate(catalog.names)}.get
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Planner, (self.forecaster, self.catalog, self.policy, self.sizes)
 
     def slate(
         self,
@@ -64,13 +70,12 @@ class Planner:
     ) -> Slate:
         """The slate to show one visitor. `seed` matters only to a policy that explores."""
         given = {} if given is None else given
-        if self._plain and candidates is None and bids is None and optimizer in METHODS:
+        if self._plain and candidates is None and bids is None and optimizer == "entropic":
             # An ad server's usual request, spared the steps that would do nothing for it.
             visitor, notices = self._encode(given)
             board, rules, prices = self.board, self.rules, self.catalog.bids
             chances, out = board.forecast(visitor), np.empty(self._shape)
-            method = METHODS[optimizer]
-            if not choose(chances, prices, board.sizes, rules.groups, rules.caps, method, out):
+            if not choose(chances, prices, board.sizes, rules.groups, rules.caps, ENTROPIC, out):
                 total, *ads = out.tolist()[0]
                 names = tuple(filter(None, map(self._name_of, ads)))
                 return Slate(names, total, {**given}, board, visitor, prices, notices)
@@ -100,8 +105,8 @@ class Planner:
         board = self.board.around(names)
         if board.catalog is not self.catalog:
             prices = prices[[self.catalog.index(name) for name in board.catalog.names]]
-        values = board.forecast(visitor)[0] * prices
-        total = sum(values.item(k, board.catalog.index(name)) for k, name in enumerate(names))
+        paid, cells = board.forecast(visitor), zip(*board.cells(names), strict=True)
+        total = sum(paid.item(0, row, ad) * prices.item(ad) for row, ad in cells)
         return Slate(names, total, {**given}, board, visitor, prices, notices)
 
     def explain(

@@ -24,10 +24,18 @@ _Name = str | int
 
 
 class _Table(dict[str, Any]):
-    """A mapping that can be hashed, and so be part of a frozen policy."""
+    """A mapping that is hashed and never changed, and so can be part of a frozen policy."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Table, (dict(self),)
+
+    def _refuse(self, *_arguments: Any) -> Any:
+        raise TypeError("A policy cannot be changed. Make another with policy.replace(...).")
+
+    __setitem__ = __delitem__ = clear = pop = setdefault = update = _refuse  # type: ignore[assignment]
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_omit_defaults=True):
@@ -69,6 +77,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
             raise PolicyError("thompson_share and random_share add up to more than 1.")
         if self.pins:
             self._check_pins()
+        if EVERY_AD in self.eligible:
+            self._check_eligible()
 
     @classmethod
     def load(cls, path: PathLike) -> Policy:
@@ -114,6 +124,15 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
         least = min(held[0], most) if self.min_ads is None else max(self.min_ads, 1)
         return tuple(range(least, most + 1))
 
+    def _check_eligible(self) -> None:
+        for_all = {fold(name): condition for name, condition in self.eligible[EVERY_AD].items()}
+        for ad, rule in self.eligible.items():
+            for name, own in rule.items():
+                if not own.overlaps(shared := for_all.get(fold(name), own)):
+                    raise PolicyError(
+                        f"eligible.{ad}.{name} ({own}) contradicts the rule for every ad ({shared})."
+                    )
+
     def _check_pins(self) -> None:
         excluded = set(map(fold, self.exclude))
         apart = [set(map(fold, ads)) for ads in self.never_together]
@@ -151,7 +170,7 @@ _TYPES: dict[str, Any] = {
 def _checked(name: str, value: Any) -> Any:
     """A setting, checked against its type and made hashable."""
     try:
-        value = msgspec.convert(_plain(value), _TYPES[name])
+        value = msgspec.convert(value if type(value) is int else _plain(value), _TYPES[name])
     except msgspec.ValidationError as error:
         raise PolicyError(f"{name} cannot be {value!r}. {error}.") from None
     if name == "exclude":

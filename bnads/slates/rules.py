@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.arrays import Bools, Floats, Ints, compiled
 from bnads.core.catalog import Catalog
 from bnads.core.errors import PolicyError, listed
 from bnads.core.forecast import Forecaster
@@ -42,34 +42,17 @@ class Rules:
             )
 
     def bar(
-        self, chances: Floats, bids: Floats, opens: Bools, sizes: Iterable[int], *, short: bool
+        self, chances: Floats, bids: Floats, opens: Bools, sizes: Ints, *, short: bool
     ) -> Floats:
         """`chances`, [visitor, placement, ad], with −1 wherever the ad may not stand.
 
         `opens` is [visitor, ad]. In a `short` slate, pins past the end move up in their order.
         """
-        allowed = np.repeat(opens[:, None], chances.shape[1], axis=1)
-        if self.policy.min_revenue:
-            allowed &= chances * bids >= self.policy.min_revenue
+        barred = np.empty(chances.shape)
+        _bar(chances, bids, opens, self.policy.min_revenue, barred)
         if len(self.pinned):
-            self._pin(allowed, opens[:, self.pinned], sizes, short)
-        return np.where(allowed, chances, -1.0)
-
-    def _pin(self, allowed: Bools, live: Bools, sizes: Iterable[int], short: bool) -> None:
-        allowed[:, :, self.pinned] = False
-        visitors, pins = np.nonzero(live)
-        below = (live.sum(axis=1, keepdims=True) - live.cumsum(axis=1))[visitors, pins]
-        first = 0
-        for n in sizes:
-            positions = self.positions[pins]
-            if short:
-                positions = np.minimum(positions, n - below)
-            fit = (positions >= 1) & (positions <= n)
-            spots = visitors[fit], first + positions[fit] - 1
-            allowed[spots] = False
-            allowed[(*spots, self.pinned[pins[fit]])] = True
-            allowed[visitors[~fit], first : first + n] = False
-            first += n
+            _pin(chances, opens, sizes, self.pinned, self.positions, short, barred)
+        return barred
 
     def _cap_groups(self, catalog: Catalog) -> Ints:
         caps = [2**40]
@@ -114,3 +97,37 @@ class Rules:
         ):
             ads = listed(catalog.names[ad] for ad in self.pinned[(held == group).any(axis=0)])
             raise PolicyError(f"The pins on {ads} break {self.group_names[group]}.")
+
+
+@compiled
+def _bar(chances: Floats, bids: Floats, opens: Bools, floor: float, barred: Floats) -> None:
+    for visitor in range(len(chances)):
+        for row in range(chances.shape[1]):
+            for ad in range(len(bids)):
+                chance = chances[visitor, row, ad]
+                allowed = opens[visitor, ad] & (chance * bids[ad] >= floor)
+                barred[visitor, row, ad] = chance if allowed else -1.0
+
+
+@compiled
+def _pin(
+    chances: Floats, opens: Bools, sizes: Ints, pinned: Ints, positions: Ints,
+    short: bool, barred: Floats,
+) -> None:  # fmt: skip
+    """Give each eligible pinned ad its position and no other. A size too small for it is barred."""
+    for visitor in range(len(chances)):
+        first = 0
+        for n in sizes:
+            block, last = barred[visitor, first : first + n], n
+            for ad in pinned:
+                block[:, ad] = -1.0
+            for pin in range(len(pinned) - 1, -1, -1):
+                ad, position = pinned[pin], min(positions[pin], last) if short else positions[pin]
+                if opens[visitor, ad]:
+                    if not 1 <= position <= n:
+                        block[:] = -1.0
+                        break
+                    block[position - 1] = -1.0
+                    block[position - 1, ad] = chances[visitor, first + position - 1, ad]
+                    last = position - 1
+            first += n

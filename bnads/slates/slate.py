@@ -58,22 +58,24 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
         if not self.ads:
             return 0.0, 0.0
         draws = forecaster.draws(self._visitor, [catalog[ad] for ad in self.ads], self.placements)
-        low, high = np.quantile(draws @ self._bids[self._cells[1]], [0.05, 0.95]).tolist()
+        bids = self._bids[self._board.cells(self.ads)[1]]
+        low, high = np.quantile(draws @ bids, [0.05, 0.95]).tolist()
         return min(low, self.total), max(high, self.total)
 
-    @cached_property
+    @property
     def sampling_error(self) -> float | None:
         """The standard error of `total`, at most, if it was sampled; None if it is exact."""
         errors = self._board.forecast.sampling_error(self._visitor) if self.ads else None
-        return None if errors is None else float(errors[self._cells] @ self._bids[self._cells[1]])
+        if errors is None:
+            return None
+        rows, ads = self._board.cells(self.ads)
+        return float(errors[rows, ads] @ self._bids[ads])
 
-    @cached_property
+    @property
     def notices(self) -> tuple[str, ...]:
         """What a reader should know: unseen labels, new ads, why a slate is short."""
         notices = [*self._notices, *(self._reasons(self) if self._reasons else ())]
-        if self.ads:
-            ads = [self._board.catalog[ad] for ad in self.ads]
-            notices += self._board.forecaster.caveats(ads, self.placements)
+        notices += self._board.caveats(self.ads)
         if (error := self.sampling_error) is not None:
             notices.append(
                 "Too many features are unknown for an exact sum, so the answer is sampled, "
@@ -81,30 +83,17 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
             )
         return tuple(notices)
 
-    @cached_property
-    def rows(self) -> tuple[dict[str, Any], ...]:
+    @property
+    def rows(self) -> list[dict[str, Any]]:
         """`table` as a dict an ad."""
-        if not self.ads:
-            return ()
-        near = self._board.around(self.ads)
-        reach = near.reach(self._visitor)
-        paid = self._board.forecast(self._visitor)
-        columns, size = self._columns, len(self.ads)
-        rows = []
-        for k, (name, row, ad) in enumerate(zip(self.ads, *self._cells, strict=True)):
-            stages = reach[k, near.catalog.index(name)].tolist()
-            revenue = paid.item(0, row, ad) * self._bids.item(ad)
-            rows.append(
-                dict(zip(columns, (name, f"{size}P{k + 1}", *stages, revenue), strict=True))
-            )
-        return tuple(rows)
+        return self._board.rows(self.ads, self._visitor, self._bids) if self.ads else []
 
     @property
     def table(self) -> pd.DataFrame:
         """A row an ad: its placement, its chance of reaching each stage, and its revenue."""
         import pandas as pd
 
-        return pd.DataFrame(list(self.rows), columns=self._columns)
+        return pd.DataFrame(self.rows, columns=self._board.columns)
 
     def to_dict(self, *, interval: bool = True) -> dict[str, Any]:
         """The slate as plain data. The interval is by far the slowest part."""
@@ -112,7 +101,7 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
             "ads": list(self.ads),
             "total": self.total,
             "interval": list(self.interval) if interval and self.interval else None,
-            "table": [dict(row) for row in self.rows],
+            "table": self.rows,
             "propensities": list(self.propensities),
             "explored": self.explored,
             "sampling_error": self.sampling_error,
@@ -144,17 +133,6 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
     def _repr_html_(self) -> str:
         caption = " ".join((f"{self.headline}.", *self.notices))
         return html_table(*self._cells_as_text(), left=2, caption=caption)
-
-    @property
-    def _columns(self) -> list[str]:
-        return ["ad", "placement", *self._board.forecaster.stages, "revenue"]
-
-    @cached_property
-    def _cells(self) -> tuple[list[int], list[int]]:
-        """The slate's rows and columns on its board."""
-        first = self._board.first_row[len(self.ads)]
-        ads = [self._board.catalog.index(ad) for ad in self.ads]
-        return list(range(first, first + len(ads))), ads
 
     def _cells_as_text(self) -> tuple[list[str], list[list[str]]]:
         stages = self._board.forecaster.stages

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bnads.slates.rules import Rules
 
 OPTIMIZERS = ("entropic", "exact", "slot")
-METHODS = {"entropic": ENTROPIC, "slot": SLOT}  # the compiled ones
+_METHODS = {"entropic": ENTROPIC, "slot": SLOT}  # the compiled ones
 
 
 class Settled(NamedTuple):
@@ -68,7 +68,7 @@ def solve(
     A compiled optimizer that runs into a dead end hands that visitor to the exact one.
     """
     out = np.full((len(chances), 1 + sizes[-1]), DEAD_END)
-    method = METHODS.get(optimizer)
+    method = _METHODS.get(optimizer)
     if method is not None and not choose(chances, bids, sizes, groups, caps, method, out):
         return out
     for visitor in np.flatnonzero(out[:, 0] == DEAD_END):

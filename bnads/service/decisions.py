@@ -1,0 +1,130 @@
+"""Deciding for one model and one policy: the answer to send, and the lines to log."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec import Raw
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from bnads.core.features import UNKNOWN, Given
+from bnads.core.labels import fold
+from bnads.model import Model
+from bnads.service.messages import Answer, RevenueQuestion, SlateQuestion
+from bnads.slates import Policy, Slate
+from bnads.slates.board import POSTERIOR_DRAWS
+
+_QUICK_CELLS = 100_000  # placements x ads: about a quarter of a millisecond
+_REMEMBERED_ROWS = 250_000  # table rows of the decisions kept: about 100 MB
+_OWN_FIELDS = {
+    "ad",
+    "position",
+    "ad_count",
+    "propensity",
+    "explored",
+    "model_version",
+    "policy_version",
+}
+
+
+class Decision(NamedTuple):
+    """A chosen slate, with all that is the same for each request already encoded."""
+
+    answer: Answer
+    endings: tuple[bytes, ...]  # of its lines in the log
+
+
+class Serving:
+    """Warmed when made, so that no request waits for compiling or preparing."""
+
+    def __init__(self, model: Model, policy: Policy, optimizer: str) -> None:
+        self.model, self.policy, self.optimizer = model, policy, optimizer
+        self.versions = {"model_version": model.version, "policy_version": policy.version}
+        self.planner = planner = model.planner(policy)
+        self._eligibility = planner.rules.eligibility
+        names = (*policy.features, *model.forecaster.vocabulary.names)
+        self._spelling = {fold(name): name for name in names if name not in _OWN_FIELDS}
+        self._logged = dict.fromkeys(self._spelling.values())
+        self._explores = policy.explores
+        cells = len(planner.board.placements) * len(model.catalog)
+        cells *= POSTERIOR_DRAWS if policy.explores else 1
+        self._quick = cells <= _QUICK_CELLS and optimizer != "exact"
+        self._remembered: dict[Hashable, Decision] = {}
+        self._room = _REMEMBERED_ROWS // planner.sizes[-1]
+        typical = {feature.name: feature.labels[0] for feature in model.features}
+        self.decide(SlateQuestion(typical, candidates=list(model.catalog.names[1:])))
+
+    def decide_quickly(self, question: SlateQuestion) -> Decision | None:
+        """The decision if it is remembered or takes no time; None if it belongs in a thread."""
+        key, known = self._recognise(question)
+        if decision := self._remembered.get(key):
+            return decision
+        return (
+            self._decide(question, key) if known and self._quick and not question.interval else None
+        )
+
+    def decide(self, question: SlateQuestion) -> Decision:
+        """The decision, however long it takes."""
+        return self._decide(question, self._recognise(question)[0])
+
+    def price(self, question: RevenueQuestion) -> Answer:
+        """What a slate of the caller's own would earn."""
+        slate = self.planner.revenue(question.ads, question.given, bids=question.bids)
+        return self._answer(slate, question.interval)
+
+    def issue(self, question: SlateQuestion, decision: Decision) -> tuple[Answer, bytes]:
+        """The answer under a new request id, and its log: a line an ad, as `fit` reads them."""
+        request, user = os.urandom(12).hex(), question.user
+        shared = {
+            **self._features(question.given or {}),
+            "request": request,
+            "time": datetime.now(UTC),
+            "user": None if user is None else str(user),
+        }
+        beginning = encode(shared)[:-1]
+        return replace(decision.answer, request=request), beginning.join((b"", *decision.endings))
+
+    def _recognise(self, question: SlateQuestion) -> tuple[Hashable, bool]:
+        """A key that questions with one answer share, or None; and if every feature is known."""
+        given, eligibility = question.given or {}, self._eligibility
+        visitor, notices = self.model.forecaster.vocabulary.encode(eligibility.modelled(given))
+        known = UNKNOWN not in visitor.tolist()[0]
+        if self._explores or notices or question.bids or question.candidates is not None:
+            return None, known
+        kind = eligibility.kind(given) if eligibility.gates else ()
+        return (visitor.tobytes(), kind, question.interval), known
+
+    def _decide(self, question: SlateQuestion, key: Hashable) -> Decision:
+        slate = self.planner.slate(
+            question.given,
+            optimizer=self.optimizer,
+            candidates=question.candidates,
+            bids=question.bids,
+        )
+        whole = {"ad_count": len(slate.ads), "explored": slate.explored, **self.versions}
+        endings = tuple(
+            b",%b\n" % encode({"ad": ad, "position": k, "propensity": chance, **whole})[1:]
+            for k, (ad, chance) in enumerate(zip(slate.ads, slate.propensities, strict=True), 1)
+        )
+        decision = Decision(self._answer(slate, question.interval), endings)
+        if key is not None:
+            if len(self._remembered) >= self._room:
+                self._remembered.clear()
+            self._remembered[key] = decision
+        return decision
+
+    def _answer(self, slate: Slate, interval: bool) -> Answer:
+        fields = slate.to_dict(interval=interval)
+        fields["table"] = Raw(encode(fields["table"]))
+        return Answer(**fields, **self.versions)
+
+    def _features(self, given: Given) -> Given:
+        """What to log of a visitor: each feature of the model or the rules, and nothing else."""
+        if given.keys() == self._logged.keys():
+            return given
+        spelt = {self._spelling.get(fold(name)): value for name, value in given.items()}
+        return {name: spelt.get(name) for name in self._logged}
