@@ -1,68 +1,109 @@
 """Feature effects: the general network's, those of the ad's kin and tastes, and the ad's own."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Floats
 from bnads.learning.levels import MAX_STEP, Levels, sum_by
 from bnads.learning.likelihood import Likelihood
+from bnads.learning.population import Population
 from bnads.learning.priors import StagePrior
 from bnads.learning.shrinkage import LevelPrior, Message, ScalePrior, shrink, shrink_shared
-from bnads.network.parameters import term_slices
+from bnads.network.parameters import LEVEL
 
-_SHARED_WEIGHTS = np.array([0.40, 0.18, 0.17, 0.14, 0.08, 0.03])
-_KIN_WEIGHTS = np.array([0.85, 0.08, 0.04, 0.02, 0.008, 0.002])
+# How common each of shrinkage.SCALES is expected to be, before the log says.
+_OWN = np.array([0.55, 0.15, 0.12, 0.10, 0.06, 0.02])
+_SHARED = np.array([0.40, 0.18, 0.17, 0.14, 0.08, 0.03])
+_TASTE = np.array([0.70, 0.15, 0.09, 0.04, 0.015, 0.005])
+_KIN = np.array([0.85, 0.08, 0.04, 0.02, 0.008, 0.002])
 
 
 class FeatureEffects:
-    """Each row's effects, [row, term], and the parts that their prior mean is the sum of.
+    """Each row's effects, [row, term], as a prior mean and the row's own departure from it.
 
-    `traits`, [row, trait], describe the ads; `loadings`, [trait, term], say what a trait does.
-    `guided` is the part that `Guides` supplies. The level's term stays zero here.
+    The prior mean is `shared`, plus the offsets of the row's kin, plus `appeal` [row, taste] times
+    `tastes` [taste, term], plus `guided`. `Guides` supplies the last, and the appeal.
     """
 
     def __init__(
         self,
         likelihood: Likelihood,
         levels: Levels,
-        sizes: Sequence[int],
+        population: Population,
         prior: StagePrior,
-        groups: Sequence[Ints],
+        tastes: int,
     ) -> None:
-        self._likelihood, self._levels, self._prior = likelihood, levels, prior
-        self.blocks = {f: b for f, b in enumerate(term_slices(sizes)) if f not in prior.forbidden}
-        shape = (likelihood.rows, 1 + sum(sizes))
-        self.mean, self.guided = np.zeros(shape), np.zeros(shape)
-        self.own, self.own_variance, self.carry = np.zeros(shape), np.zeros(shape), np.zeros(shape)
-        self.gradient, self.precision = np.zeros(shape), np.zeros(shape)  # of the last messages
-        self.shared, self.shared_variance = np.zeros(shape[1]), np.zeros(shape[1])
-        self.traits, self.trait_variance = np.zeros((shape[0], 0)), np.zeros((shape[0], 0))
-        self.loadings, self.loading_variance = np.zeros((0, shape[1])), np.zeros((0, shape[1]))
-        self.own_scales, self._shared_scales = (
-            ScalePrior(len(sizes)),
-            ScalePrior(len(sizes), _SHARED_WEIGHTS),
+        self._likelihood, self._levels = likelihood, levels
+        self._population, self._beliefs = population, prior.effects
+        self.blocks = {f: b for f, b in enumerate(population.blocks) if f not in prior.forbidden}
+        rows, terms, features = likelihood.rows, len(population.shares), len(population.sizes)
+        self.allowed = 1 - population.by_term(np.isin(range(features), list(prior.forbidden)) * 1.0)
+
+        self.mean, self.pull = np.zeros((2, rows, terms))
+        self.own, self._own_variance, self._carry = np.zeros((3, rows, terms))
+        self.gradient, self.precision = np.zeros((2, rows, terms))  # of the latest messages
+        self.guided, self.guided_variance, self._kin_variance = np.zeros((3, rows, terms))
+        self.shared, self._shared_variance = np.zeros((2, terms))
+        self.appeal, self.appeal_variance = np.zeros((2, rows, tastes))
+        self.tastes, self._taste_variance = np.zeros((2, tastes, terms))
+        self._offsets = [sum_by(group, self.mean) for group in population.groups]
+
+        self.own_scales = ScalePrior(features, _OWN)
+        self._shared_scales = ScalePrior(features, _SHARED)
+        self._taste_scales = [ScalePrior(features, _TASTE) for _ in range(tastes)]
+        self._kin_scales = [ScalePrior(features, _KIN) for _ in population.groups]
+
+    def variances(self) -> tuple[Floats, Floats]:
+        """Of the error that is each row's alone, and of the error that all rows share."""
+        inherited = self._kin_variance + self.guided_variance
+        inherited += (self.appeal**2 + self.appeal_variance) @ self._taste_variance
+        inherited += self.appeal_variance @ self.tastes**2
+        return (
+            self._own_variance + self._carry** 2 * inherited,
+            self._carry** 2 * self._shared_variance,
         )
-        self._trait_scales: list[ScalePrior] = []
-        self._groups = [(group, ScalePrior(len(sizes), _KIN_WEIGHTS)) for group in groups]
-        self._offsets = [sum_by(group, self.mean) for group in groups]
-        self._kin_variance = np.zeros(shape)
-        self._features = len(sizes)
 
-    def add_traits(self, traits: Floats) -> None:
-        """Let the effects depend on more traits, [row, trait], of about unit size."""
-        self.traits = np.hstack([self.traits, traits])
-        self.trait_variance = np.hstack([self.trait_variance, np.zeros_like(traits)])
-        more = ((0, traits.shape[1]), (0, 0))
-        self.loadings = np.pad(self.loadings, more)
-        self.loading_variance = np.pad(self.loading_variance, more)
-        self._trait_scales += [ScalePrior(self._features) for _ in traits.T]
+    def guess_tastes(self) -> None:
+        """Start each row's appeal from the leading patterns of what its prior mean misses."""
+        missed = self.gradient / np.sqrt(self.precision + 1e-9)
+        axes = np.linalg.eigh(missed.T @ missed).eigenvectors[:, ::-1]
+        scores = missed @ axes[:, : len(self.tastes)]
+        informed = max(self.precision.any(axis=1).sum(), 1)
+        self.appeal = scores / np.sqrt((scores**2).sum(axis=0) / informed + 1e-9)
+        self.appeal_variance = np.zeros_like(scores)
 
-    def inherited_variance(self) -> Floats:
-        """The variance of each row's prior mean that comes from its kin and traits."""
-        second_moment = self.traits**2 + self.trait_variance
-        from_traits = second_moment @ self.loading_variance + self.trait_variance @ self.loadings**2
-        return self._kin_variance + from_traits
+    def slopes_along(self, patterns: Floats) -> tuple[Floats, Floats]:
+        """Gradient [row, k] and curvature [row, k, k] for moving the prior mean along patterns.
+
+        `patterns` is [row, term, k], and ends with the tastes. Features are taken to be correlated
+        in each row's cells as they are in the audience.
+        """
+        centred = np.zeros_like(patterns)
+        for block in self.blocks.values():
+            weight = self.precision[:, None, block]
+            total = weight.sum(axis=2, keepdims=True) + 1e-12
+            centred[:, block] = patterns[:, block] - weight @ patterns[:, block] / total
+        scaled = centred * np.sqrt(self.precision)[:, :, None]
+        carried = scaled * np.sqrt(self._carry)[:, :, None]
+        curvature = scaled.mT @ scaled + carried.mT @ (self._population.correlation @ carried)
+        level = patterns[:, LEVEL]
+        curvature += self._levels.precision[:, None, None] * level[:, :, None] * level[:, None]
+        gradient = (self.gradient[:, None] @ centred)[:, 0] + self._levels.gradient[:, None] * level
+
+        # A taste that is itself uncertain says less about the row's appeal.
+        vague = self.precision @ self._taste_variance.T
+        last = np.arange(patterns.shape[2] - len(self.tastes), patterns.shape[2])
+        curvature[:, last, last] += vague
+        gradient[:, last] -= vague * self.appeal
+        return gradient, curvature
+
+    def follow(self, change: Floats) -> None:
+        """Move the effects with their prior mean, as far as their own data let them."""
+        step = np.clip(self._carry * change, -MAX_STEP, MAX_STEP)
+        for feature, block in self.blocks.items():
+            self._likelihood.shift(feature, step[:, block])
+        self.mean += step
+        self._levels.move(-(self.pull * step).sum(axis=1))
+        self._levels.expect(change[:, LEVEL])
 
     def update(self) -> None:
         """One Newton step for each feature in turn."""
@@ -77,10 +118,10 @@ class FeatureEffects:
         slope = gradient - curvature * self._expected(block)
         message = shrink(slope, curvature, level, self.own_scales, feature).message
         message = self._update_shared(feature, message)
-        for trait in range(len(self.loadings)):
-            message = self._update_loadings(trait, feature, message)
+        for taste in np.flatnonzero(self.appeal.any(axis=0)):
+            message = self._update_taste(taste, feature, message)
         self._kin_variance[:, block] = 0
-        for index in range(len(self._groups)):
+        for index in range(len(self._offsets)):
             message = self._update_kin(index, feature, message)
 
         expected = self._expected(block)
@@ -92,14 +133,14 @@ class FeatureEffects:
         self.mean[:, block] += step * trusted[:, None]
         self._likelihood.shift(feature, step * trusted[:, None])
         self._levels.move(own.level * trusted)
+        self.pull[:, block] = curvature / (curvature.sum(axis=1) + level.precision)[:, None]
         self.own[:, block] = self.mean[:, block] - expected
-        self.own_variance[:, block], self.carry[:, block] = own.variance, own.carry
+        self._own_variance[:, block], self._carry[:, block] = own.variance, own.carry
         self.gradient[:, block], self.precision[:, block], _ = own.message
 
     def _expected(self, block: slice) -> Floats:
-        expected = self.shared[block] + self.guided[:, block]
-        expected += self.traits @ self.loadings[:, block]
-        for (group, _), offsets in zip(self._groups, self._offsets, strict=True):
+        expected = self.shared[block] + self.guided[:, block] + self.appeal @ self.tastes[:, block]
+        for group, offsets in zip(self._population.groups, self._offsets, strict=True):
             expected += offsets[group, block]
         return expected
 
@@ -108,33 +149,33 @@ class FeatureEffects:
         before = self.shared[block].copy()
         curvature = message.curvature(np.ones(len(message.total)))
         gradient = message.gradient.sum(axis=0) + curvature @ before
-        if belief := self._prior.effects.get(feature):
+        if belief := self._beliefs.get(feature):
             covariance = np.linalg.inv(curvature + np.diag(belief.sd**-2))
-            self.shared[block] = covariance @ (gradient + belief.mean / belief.sd**2)
+            after = covariance @ (gradient + belief.mean / belief.sd**2)
         else:
-            shrunk = shrink_shared(gradient, curvature, self._shared_scales, feature)
-            self.shared[block], covariance = shrunk
-        self.shared_variance[block] = _independent_variance(covariance, message)
-        return message.after(self.shared[block] - before)
+            after, covariance = shrink_shared(gradient, curvature, self._shared_scales, feature)
+        self.shared[block] = after
+        self._shared_variance[block] = _independent_variance(covariance, message)
+        return message.after(after - before)
 
-    def _update_loadings(self, trait: int, feature: int, message: Message) -> Message:
-        block, values = self.blocks[feature], self.traits[:, trait]
-        before = self.loadings[trait, block].copy()
-        gradient = values @ message.gradient + message.curvature(values**2) @ before
-        curvature = message.curvature(values**2 + self.trait_variance[:, trait])
-        after, covariance = shrink_shared(gradient, curvature, self._trait_scales[trait], feature)
-        self.loadings[trait, block] = after
-        self.loading_variance[trait, block] = _independent_variance(covariance, message)
-        return message.after(np.outer(values, after - before))
+    def _update_taste(self, taste: int, feature: int, message: Message) -> Message:
+        block, appeal = self.blocks[feature], self.appeal[:, taste]
+        before = self.tastes[taste, block].copy()
+        gradient = appeal @ message.gradient + message.curvature(appeal**2) @ before
+        curvature = message.curvature(appeal**2 + self.appeal_variance[:, taste])
+        after, covariance = shrink_shared(gradient, curvature, self._taste_scales[taste], feature)
+        self.tastes[taste, block] = after
+        self._taste_variance[taste, block] = _independent_variance(covariance, message)
+        return message.after(np.outer(appeal, after - before))
 
     def _update_kin(self, index: int, feature: int, message: Message) -> Message:
-        block, (group, scales) = self.blocks[feature], self._groups[index]
+        block, group = self.blocks[feature], self._population.groups[index]
         before = self._offsets[index][:, block].copy()
         curvature = sum_by(group, message.precision)
         gradient = sum_by(group, message.gradient) + curvature * before
-        slack = message.total - message.precision.sum(axis=1)
-        level = LevelPrior(-gradient.sum(axis=1) * 0, sum_by(group, slack) + 1)
-        kin = shrink(gradient, curvature, level, scales, feature, learn=True)
+        held = sum_by(group, message.total - message.precision.sum(axis=1))  # by the rows' levels
+        level = LevelPrior(np.zeros(len(held)), held + 1)
+        kin = shrink(gradient, curvature, level, self._kin_scales[index], feature, learn=True)
         self._offsets[index][:, block] = kin.mean
         self._kin_variance[:, block] += kin.variance[group]
         return message.after((kin.mean - before)[group])
@@ -149,4 +190,4 @@ def _independent_variance(covariance: Floats, message: Message) -> Floats:
     share = weight / (weight.sum() + 1e-9)
     centring = np.eye(len(share)) - share
     contrast = np.einsum("ij,ij->i", centring @ covariance, centring)
-    return np.minimum(contrast / np.maximum(1 - share, 1e-9), covariance.diagonal())
+    return np.clip(contrast / np.maximum(1 - share, 1e-9), 0, covariance.diagonal())

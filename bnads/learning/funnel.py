@@ -1,98 +1,69 @@
-"""Fitting every stage of the funnel, each with what the ranker and the stages before it showed."""
+"""Fitting all stages of the funnel together, guided by what the old ranker knew."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from bnads.core.arrays import Floats
+from bnads.core.arrays import Bools
 from bnads.core.progress import Progress
 from bnads.learning.cells import Cells
-from bnads.learning.guides import Guide
+from bnads.learning.guides import Guides
+from bnads.learning.hints import ranker_guides
 from bnads.learning.likelihood import Likelihood
+from bnads.learning.population import Population
 from bnads.learning.priors import StagePrior
-from bnads.learning.ranker import shown_likelihood
-from bnads.learning.stage import Population, StageFit, T, fit_stage
-from bnads.network.parameters import GENERAL, term_slices
+from bnads.learning.ranker import fit_ranker
+from bnads.learning.stage import Stage, StageFit
+from bnads.network.parameters import PlacementEffects
+
+_SWEEPS = 10
+_TASTES_AT, _RULES_AT = 2, 5  # the sweeps at which they join in
+_TASTES = 2
+_FEWEST_ADS = 3  # for the ranker's choice among them to say anything
 
 
 def fit_funnel(
     cells: Cells,
-    rows: int,
+    paid: Bools,
     population: Population,
     priors: Sequence[StagePrior],
     progress: Progress,
-) -> list[StageFit]:
-    """Each stage's posterior, on the rows that reached it."""
-    seen: list[Guide] = []
-    if T.get("ranker", 1) and len(cells.ads) > 2 and cells.features:
+) -> tuple[list[StageFit], PlacementEffects]:
+    """Each stage's posterior. `paid` is [row, stage]: the stages that a row is paid through."""
+    rows, ads, hints = len(paid), len(cells.ads), []
+    if ads >= _FEWEST_ADS and cells.features and cells.impressions.any():
         progress("learning what the old ranker knew")
-        fit = fit_stage(
-            shown_likelihood(cells, rows), population, StagePrior(ad_sd=1.0), brief=True
-        )
-        seen += _departures(fit, population, len(cells.ads))
-    fits = []
-    for index, (stage, prior) in enumerate(zip(cells.stages, priors, strict=True)):
-        progress(f"learning {stage}")
-        guides, traits = list(seen), None
-        if seen and T.get("rank", 2):
-            traits, axes, smooth = _tastes(seen[0], population, len(cells.ads), T.get("rank", 2))
-            if T.get("smooth", 1):
-                guides.append(Guide(smooth))
-            if T.get("axes", 1):
-                guides += [Guide(axis) for axis in axes]
-            if not T.get("traits", 0):
-                traits = None
-        placements = cells.placements if index == 0 else None
-        fit = fit_stage(
-            _likelihood(cells, rows, index),
-            population,
-            prior,
-            placements=placements,
-            guides=guides,
-            traits=traits,
-        )
-        fits.append(fit)
-        if T.get("earlier", 1):
-            seen += _departures(fit, population, len(cells.ads))
-    return fits
+        hints = ranker_guides(fit_ranker(cells, rows, population), ads, population)
+    progress("learning the funnel")
+    tastes = min(_TASTES, ads // 4, sum(cells.sizes) // 4)
+    stages = [
+        Stage(_reached(cells, rows, index), population, prior, tastes)
+        for index, prior in enumerate(priors)
+    ]
+    positions = stages[0].add_positions(cells.placements)
+    guides = Guides(stages, paid, hints)
+    for sweep in range(_SWEEPS):
+        for stage in stages:
+            if sweep == _TASTES_AT:
+                stage.effects.guess_tastes()
+            if sweep == _RULES_AT:
+                stage.add_rules()
+            stage.sweep()
+        guides.update()
+    fits = [stage.finish(guides.rules(index)) for index, stage in enumerate(stages)]
+    return fits, positions.result(
+        np.bincount(cells.placement, cells.impressions, len(cells.placements))
+    )
 
 
-def _likelihood(cells: Cells, rows: int, stage: int) -> Likelihood:
+def _reached(cells: Cells, rows: int, stage: int) -> Likelihood:
+    """The cells that reached a stage. Ad i is row i + 1."""
     reached = np.flatnonzero(cells.trials[stage] > 0)
     states, sizes = cells.profiles[cells.profile[reached]].T, cells.sizes
     if stage == 0:
         states = np.vstack([states, cells.placement[reached]], dtype=np.uint16, casting="unsafe")
         sizes = (*sizes, len(cells.placements))
-    outcomes = (side[stage, reached] for side in (cells.yes, cells.trials, cells.loose))
-    return Likelihood(rows, cells.ad[reached] + 1, states, sizes, *outcomes)
-
-
-def _departures(fit: StageFit, population: Population, ads: int) -> list[Guide]:
-    """How each ad differs from the others, scaled to unit size; nothing if they hardly differ."""
-    mean = fit.mean.copy()
-    blocks = term_slices(population.sizes)
-    for rule in fit.rules:
-        first, second = (blocks[feature] for feature in rule.pair)
-        mean[rule.row, first] += rule.table @ population.shares[second]
-        mean[rule.row, second] += population.shares[first] @ rule.table
-    pattern = population.centred(
-        mean
-        - mean[1 : 1 + ads].mean(axis=0) * (np.arange(len(mean)) <= ads)[:, None] * 0
-        - mean[GENERAL]
+    outcomes = cells.yes[stage, reached], cells.trials[stage, reached]
+    return Likelihood(
+        rows, cells.ad[reached] + 1, states, sizes, outcomes, cells.loose[stage, reached]
     )
-    power = (pattern[1 : 1 + ads] ** 2 @ population.shares).mean() if ads else 0.0
-    if power < 0.02**2:
-        return []
-    return [Guide(pattern / np.sqrt(power + 0.1**2), fit.own_variance / (power + 0.1**2))]
-
-
-def _tastes(
-    guide: Guide, population: Population, ads: int, rank: int
-) -> tuple[Floats, Floats, Floats]:
-    weight = np.sqrt(population.shares)
-    scaled = guide.pattern * weight
-    _, axes = np.linalg.eigh(scaled.T @ scaled)
-    axes = axes[:, ::-1][:, :rank]
-    scores = scaled @ axes
-    axes = axes.T / weight
-    return scores / np.sqrt((scores[1 : 1 + ads] ** 2).mean(axis=0) + 1e-9), axes, scores @ axes

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from bnads.core.arrays import Ints
-from bnads.core.catalog import Catalog
+from bnads.core.arrays import Bools, Ints
+from bnads.core.catalog import IMPRESSION, Catalog
 from bnads.core.progress import Progress
 from bnads.learning.audience import label_moments, learn_audience
 from bnads.learning.cells import Cells, number_cells
 from bnads.learning.expert import Expert
 from bnads.learning.expert_priors import audience_beliefs, stage_priors
 from bnads.learning.funnel import fit_funnel
-from bnads.learning.stage import Population, StageFit
+from bnads.learning.population import Population
 from bnads.learning.structure import choose_edges
 from bnads.logs.counts import Counts
 from bnads.network.networks import kin_of
-from bnads.network.parameters import Kin, Parameters, PlacementEffects
+from bnads.network.parameters import Kin, Parameters
 
 
 def learn(
@@ -27,11 +27,13 @@ def learn(
     audience = learn_audience(cells.profiles, requests, cells.sizes, beliefs)
     shares, covariance = label_moments(cells.profiles, requests, cells.sizes, beliefs)
     kin, groups = _kin(cells.ads, catalog)
-    population = Population(cells.sizes, shares, groups)
+    population = Population(cells.sizes, shares, covariance, groups)
     priors = stage_priors(expert, cells)
-    fits = fit_funnel(cells, 1 + len(cells.ads) + len(kin), population, priors, progress)
+    fits, placement = fit_funnel(
+        cells, _paid(cells, catalog, len(kin)), population, priors, progress
+    )
     progress("choosing edges")
-    effects, interactions, edges = choose_edges(fits, priors, population, covariance)
+    effects, interactions, edges = choose_edges(fits, priors, population)
     events = [np.bincount(cells.ad, row, len(cells.ads)) for row in (cells.impressions, *cells.yes)]
     return Parameters(
         stages=cells.stages,
@@ -44,7 +46,7 @@ def learn(
         events=np.column_stack(events),
         effects=effects,
         interactions=interactions,
-        placement=_placement(fits[0], cells),
+        placement=placement,
         edges=edges,
     )
 
@@ -66,17 +68,11 @@ def _kin(ads: tuple[str, ...], catalog: Catalog) -> tuple[tuple[Kin, ...], tuple
     return kin, tuple(groups)
 
 
-def _placement(fit: StageFit, cells: Cells) -> PlacementEffects:
-    positions = fit.positions
-    assert positions is not None
-    shown = np.bincount(cells.placement, cells.impressions, len(cells.placements)) + 1.0
-    return PlacementEffects(
-        known=cells.placements,
-        shares=shown / shown.sum(),
-        shared=positions.shared,
-        shared_root=positions.root,
-        own=positions.own,
-        own_sd=np.sqrt(positions.variance).astype(np.float32),
-        carry=positions.carry.astype(np.float32),
-        pull=fit.position_pull.astype(np.float32),
+def _paid(cells: Cells, catalog: Catalog, kin: int) -> Bools:
+    """[row, stage]: the stages that each row's visitors must pass for it to be paid."""
+    funnel = (IMPRESSION, *cells.stages)
+    pays_on = [catalog[name].pays_on if name in catalog else funnel[-1] for name in cells.ads]
+    depths = np.pad(
+        np.array([*map(funnel.index, pays_on)], int), (1, kin), constant_values=len(funnel)
     )
+    return np.arange(len(cells.stages)) < depths[:, None]

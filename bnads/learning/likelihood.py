@@ -1,7 +1,7 @@
-"""One stage's rows under the current fit. This is the only code that passes over cells.
+"""One stage's cells under the current fit. This is the only code that passes over them.
 
-A *block* is a run of terms of which each cell has exactly one: the level, a feature's labels, or
-the placements. Gradients and curvatures are those of the binomial log-likelihood in log-odds.
+A *block* is a set of terms of which each cell has exactly one: a feature's labels, or the
+placements. Gradients and curvatures are those of the binomial log-likelihood, in log-odds.
 """
 
 from collections.abc import Sequence
@@ -10,9 +10,11 @@ import numpy as np
 
 from bnads.core.arrays import Bools, Floats, Ints, compiled
 
+LEVEL_BLOCK = -1  # the block of one term, which every cell has
+
 
 class Likelihood:
-    """Cells sorted by row. `states` is [block, cell]; the level's block is implied."""
+    """Cells sorted by `row`. `states` is [block, cell], and `sizes` counts each block's states."""
 
     def __init__(
         self,
@@ -20,107 +22,109 @@ class Likelihood:
         row: Ints,
         states: Ints,
         sizes: Sequence[int],
-        yes: Floats,
-        trials: Floats,
-        loose: Bools,
+        outcomes: tuple[Floats, Floats],
+        loose: Bools | None = None,
     ) -> None:
-        self.rows, self.sizes = rows, tuple(sizes)
-        self._bounds = np.searchsorted(row, np.arange(rows + 1))
-        self._states = np.ascontiguousarray(states, np.uint16)
-        self._flat = np.zeros(len(row), np.uint16)
-        self._odds = np.ones(len(row))
-        self._yes, self._trials = yes * ~loose, trials * ~loose
-        self._loose = (yes * loose, trials * loose) if loose.any() else None
-        self.yes, self.trials = (np.bincount(row, side, rows) for side in (yes, trials))
+        self.rows, self.sizes = rows, (*sizes, 1)
+        self.yes, self.trials = (np.bincount(row, side, rows) for side in outcomes)
+        self._bounds = np.searchsorted(row, np.arange(rows + 1)).astype(np.uint64)
+        self._states = np.zeros((len(self.sizes), len(row)), np.uint16)
+        self._states[:LEVEL_BLOCK] = states
+        self._odds, self._level = np.ones(len(row)), np.zeros(rows)
+        self._outcomes, self._loose = outcomes, None
+        if loose is not None and loose.any():
+            yes, trials = outcomes
+            self._outcomes, self._loose = (
+                (yes * ~loose, trials * ~loose),
+                (yes * loose, trials * loose),
+            )
 
-    def slopes(self, block: int | None) -> tuple[Floats, Floats]:
-        """Gradient and curvature, [row, state], of a block or (None) of the level."""
-        states, size = self._block(block)
-        return _slopes(self._bounds, states, size, self._yes, self._trials, self._odds)
+    def slopes(self, block: int) -> tuple[Floats, Floats]:
+        """Gradient and curvature, [row, state]."""
+        return self._block_slopes(block, self._outcomes)
 
     def loose_slopes(self) -> tuple[Floats, Floats]:
         """The same, [row], from outcomes known by ad only. They bear on nothing but the level."""
         if self._loose is None:
             return np.zeros(self.rows), np.zeros(self.rows)
-        gradient, curvature = _slopes(self._bounds, self._flat, 1, *self._loose, self._odds)
+        gradient, curvature = self._block_slopes(LEVEL_BLOCK, self._loose)
         return gradient[:, 0], curvature[:, 0]
 
-    def shift(self, block: int | None, change: Floats) -> None:
+    def pair_slopes(self, where: Ints, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+        """Gradient and curvature, [i, *shape], over the row and two blocks that where[i] names."""
+        return self._slopes(where, shape, self._outcomes)
+
+    def cell_slopes(self) -> tuple[Floats, Floats]:
+        """Gradient and curvature, [cell]."""
+        yes, trials = self._outcomes
+        odds = self._odds * np.repeat(np.exp(self._level), np.diff(self._bounds).astype(np.intp))
+        expected = trials * odds / (1 + odds)
+        return yes - expected, expected / (1 + odds)
+
+    def shift_levels(self, change: Floats) -> None:
+        """Add `change`, [row], to the log-odds."""
+        self._level += change
+
+    def shift(self, block: int, change: Floats) -> None:
         """Add `change`, [row, state], to the log-odds."""
-        _scale(self._bounds, self._block(block)[0], np.exp(change, order="C"), self._odds)
+        self.shift_pairs(self._every_row(block), change[:, :, None])
 
-    def pair_slopes(self, first: int, second: int) -> tuple[Floats, Floats]:
-        """Gradient and curvature, [row, first's state, second's state]."""
-        shape = (self.rows, self.sizes[first], self.sizes[second])
-        joint = self._states[first] * np.uint16(shape[2]) + self._states[second]
-        slopes = _slopes(
-            self._bounds, joint, shape[1] * shape[2], self._yes, self._trials, self._odds
-        )
-        return slopes[0].reshape(shape), slopes[1].reshape(shape)
+    def shift_pairs(self, where: Ints, change: Floats) -> None:
+        """Add the table change[i] to the log-odds of the row and two blocks that where[i] names."""
+        factors = np.ascontiguousarray(np.exp(change))
+        _scale(self._bounds, self._states, np.ascontiguousarray(where), factors, self._odds)
 
-    def shift_pair(self, row: int, first: int, second: int, change: Floats) -> None:
-        """Add a table, [first's state, second's state], to one row's log-odds."""
-        cells = slice(self._bounds[row], self._bounds[row + 1])
-        self._odds[cells] *= np.exp(change)[self._states[first, cells], self._states[second, cells]]
+    def scale_cells(self, factors: Floats) -> None:
+        """Multiply the odds by `factors`, [cell]."""
+        self._odds *= factors
 
-    def slopes_along(self, directions: Floats, starts: Ints) -> tuple[Floats, Floats]:
-        """Gradient [row, k] and curvature [row, k, k] along `directions`, [row, term, k].
+    def _every_row(self, block: int) -> Ints:
+        where = np.full((self.rows, 3), LEVEL_BLOCK, np.int64)
+        where[:, 0], where[:, 1] = np.arange(self.rows), block
+        return where
 
-        Term 0 is the level, and block b's terms begin at starts[b].
-        """
-        arrays = self._bounds, self._states, self._yes, self._trials, self._odds
-        return _slopes_along(*arrays, np.ascontiguousarray(directions), starts)
+    def _block_slopes(self, block: int, outcomes: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        gradient, curvature = self._slopes(self._every_row(block), (self.sizes[block], 1), outcomes)
+        return gradient[:, :, 0], curvature[:, :, 0]
 
-    def _block(self, block: int | None) -> tuple[Ints, int]:
-        return (self._flat, 1) if block is None else (self._states[block], self.sizes[block])
-
-
-@compiled
-def _slopes(
-    bounds: Ints, states: Ints, size: int, yes: Floats, trials: Floats, odds: Floats
-) -> tuple[Floats, Floats]:
-    gradient, curvature = np.zeros((len(bounds) - 1, size)), np.zeros((len(bounds) - 1, size))
-    for row in range(len(bounds) - 1):
-        for cell in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            no = 1.0 / (1.0 + odds[cell])
-            expected = trials[cell] * odds[cell] * no
-            gradient[row, states[cell]] += yes[cell] - expected
-            curvature[row, states[cell]] += expected * no
-    return gradient, curvature
+    def _slopes(
+        self, where: Ints, shape: tuple[int, ...], outcomes: tuple[Floats, Floats]
+    ) -> tuple[Floats, Floats]:
+        sums = np.zeros((len(where), *shape, 2))
+        cells = self._bounds, self._states, *outcomes, self._odds
+        _add_slopes(*cells, np.exp(self._level), np.ascontiguousarray(where), sums)
+        return sums[..., 0], sums[..., 1]
 
 
 @compiled
-def _scale(bounds: Ints, states: Ints, factors: Floats, odds: Floats) -> None:
-    for row in range(len(bounds) - 1):
-        for cell in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            odds[cell] *= factors[row, states[cell]]
-
-
-@compiled
-def _slopes_along(
+def _add_slopes(
     bounds: Ints,
     states: Ints,
     yes: Floats,
     trials: Floats,
     odds: Floats,
-    directions: Floats,
-    starts: Ints,
-) -> tuple[Floats, Floats]:
-    rows, _, count = directions.shape
-    gradient, curvature = np.zeros((rows, count)), np.zeros((rows, count, count))
-    along = np.empty(count)
-    for row in range(rows):
-        for cell in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            for k in range(count):
-                along[k] = directions[row, 0, k]
-            for block in range(len(starts)):
-                term = np.uint64(starts[block] + states[block, cell])
-                for k in range(count):
-                    along[k] += directions[row, term, k]
-            no = 1.0 / (1.0 + odds[cell])
-            expected = trials[cell] * odds[cell] * no
-            for k in range(count):
-                gradient[row, k] += (yes[cell] - expected) * along[k]
-                for other in range(count):
-                    curvature[row, k, other] += expected * no * along[k] * along[other]
-    return gradient, curvature
+    level: Floats,
+    where: Ints,
+    sums: Floats,
+) -> None:
+    for i in range(len(where)):
+        row, first, second, table = where[i, 0], states[where[i, 1]], states[where[i, 2]], sums[i]
+        factor = level[row]
+        for cell in range(bounds[row], bounds[row + 1]):
+            no = 1.0 / (1.0 + odds[cell] * factor)
+            expected = trials[cell] * odds[cell] * factor * no
+            table[first[cell], second[cell], 0] += yes[cell] - expected
+            table[first[cell], second[cell], 1] += expected * no
+
+
+@compiled
+def _scale(bounds: Ints, states: Ints, where: Ints, factors: Floats, odds: Floats) -> None:
+    for i in range(len(where)):
+        row, first, second, table = (
+            where[i, 0],
+            states[where[i, 1]],
+            states[where[i, 2]],
+            factors[i],
+        )
+        for cell in range(bounds[row], bounds[row + 1]):
+            odds[cell] *= table[first[cell], second[cell]]

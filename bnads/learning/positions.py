@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bnads.core.arrays import Floats
 from bnads.core.placements import Placement
 from bnads.learning.levels import MAX_STEP, Levels
 from bnads.learning.likelihood import Likelihood
 from bnads.learning.priors import CURVE_MEAN, CURVE_SD, Belief
 from bnads.learning.shrinkage import LevelPrior, ScalePrior, shrink
-from bnads.network.parameters import OFF_CURVE, curve_basis
+from bnads.network.parameters import OFF_CURVE, PlacementEffects, curve_basis
 
 _USUAL_WEIGHTS = np.array([0.80, 0.10, 0.05, 0.03, 0.015, 0.005])  # ads seldom depart
 
 
 class Positions:
-    """Learned only from each ad's own moves between placements, the likelihood's last block.
+    """Learned only from each ad's own moves between placements.
 
     Comparing ads would credit a position with the quality of the ads that the ranker put there.
     Where ads never moved, the prior curve therefore stands, with all its uncertainty.
@@ -29,7 +30,8 @@ class Positions:
         belief: Belief | None,
     ) -> None:
         self._likelihood, self._levels = likelihood, levels
-        self._block = len(likelihood.sizes) - 1
+        self._block = len(likelihood.sizes) - 2  # the last before the level's
+        self._placements = tuple(placements)
         count = len(placements)
         self._belief = belief or Belief(
             np.pad(CURVE_MEAN, (0, count)), np.pad(CURVE_SD, (0, count), constant_values=OFF_CURVE)
@@ -42,14 +44,24 @@ class Positions:
         self.variance, self.carry = np.zeros_like(self.effect), np.ones_like(self.effect)
 
     @property
-    def own(self) -> np.ndarray:
+    def own(self) -> Floats:
         """Each row's departure from the shared effect."""
         return self.effect - self._basis @ self.shared
 
-    @property
-    def root(self) -> np.ndarray:
-        """A square root of the covariance of `shared`."""
-        return np.linalg.inv(np.linalg.cholesky(self._precision)).T
+    def result(self, impressions: Floats) -> PlacementEffects:
+        """The posterior as it now stands. `impressions` are by placement."""
+        _, curvature = self._likelihood.slopes(self._block)
+        held = curvature.sum(axis=1) + self._levels.holding().precision
+        return PlacementEffects(
+            known=self._placements,
+            shares=(impressions + 1) / (impressions + 1).sum(),
+            shared=self.shared,
+            shared_root=np.linalg.inv(np.linalg.cholesky(self._precision)).T,
+            own=self.own,
+            own_sd=np.sqrt(self.variance).astype(np.float32),
+            carry=self.carry.astype(np.float32),
+            pull=(curvature / held[:, None]).astype(np.float32),
+        )
 
     def update(self) -> None:
         """One Newton step."""

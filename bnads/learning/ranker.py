@@ -1,17 +1,53 @@
-"""Learning from the old ranker: whom it picked each ad for says what it knew of the ad."""
+"""What the old ranker believed of each ad, read from whom it showed the ad to."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bnads.core.arrays import Ints
+from bnads.core.arrays import Floats, Ints
 from bnads.learning.cells import Cells
 from bnads.learning.likelihood import Likelihood
+from bnads.learning.population import Population
+from bnads.learning.priors import StagePrior
+from bnads.learning.rules import Rule
+from bnads.learning.stage import Stage
 
 _MOST_SHOWN = 150_000  # pairs of ad and profile that were shown; more are thinned by profile
 _NOT_SHOWN = 2  # pairs that were not shown, drawn for each that was
+_SWEEPS = (3, 2, 2, 2)  # before the first search for rules, and after each
 
 
-def shown_likelihood(cells: Cells, rows: int) -> Likelihood:
-    """P(ad shown | features), as a stage whose trials are requests. Ad i is row i + 1."""
+class Beliefs(NamedTuple):
+    """The log-odds of being shown: [row, term], and the rules of each search."""
+
+    effects: Floats
+    rules: list[list[Rule]]
+
+
+def fit_ranker(cells: Cells, rows: int, population: Population) -> Beliefs:
+    """P(ad shown | features), by the same pooled model as a stage. Ad i is row i + 1."""
+    row, profile, shown, requests = _trials(cells)
+    likelihood = Likelihood(rows, row, cells.profiles[profile].T, cells.sizes, (shown, requests))
+    stage = Stage(likelihood, replace(population, groups=()), StagePrior(ad_sd=1.0))
+    # Where many ads suit a visitor, each is shown less. That says nothing of any one of them.
+    rivalry, rules = np.zeros(len(cells.profiles)), []
+    for search, sweeps in enumerate(_SWEEPS):
+        if search:
+            rules.append(stage.add_rules())
+        for _ in range(sweeps):
+            stage.sweep()
+            slope, curvature = (
+                np.bincount(profile, x, len(rivalry)) for x in likelihood.cell_slopes()
+            )
+            step = np.clip((slope - rivalry) / (curvature + 1), -1, 1)
+            rivalry += step
+            likelihood.scale_cells(np.exp(step)[profile])
+    return Beliefs(stage.finish().mean, rules)
+
+
+def _trials(cells: Cells) -> tuple[Ints, Ints, Floats, Floats]:
+    """Pairs of row and profile, with the times shown and the requests that each stands for."""
     rng = np.random.default_rng(0)
     requests = cells.requests()
     first = np.flatnonzero(np.diff(cells.ad, prepend=-1) | np.diff(cells.profile, prepend=-1))
@@ -30,8 +66,7 @@ def shown_likelihood(cells: Cells, rows: int) -> Likelihood:
         unshown = np.zeros(len(others))
         parts.append((np.full(len(others), index + 1), others, unshown, requests[others] * weight))
     row, profile, yes, trials = map(np.concatenate, zip(*parts, strict=True))
-    loose = np.zeros(len(row), np.bool_)
-    return Likelihood(rows, row, cells.profiles[profile].T, cells.sizes, yes, trials, loose)
+    return row, profile, yes, trials
 
 
 def _others(pool: Ints, shown: Ints, rng: np.random.Generator) -> tuple[Ints, float]:

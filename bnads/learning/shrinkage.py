@@ -11,7 +11,6 @@ import numpy as np
 from bnads.core.arrays import Floats
 
 SCALES = np.array([0.01, 0.1, 0.2, 0.4, 0.8, 1.6])  # standard deviations, in log-odds
-_USUAL_WEIGHTS = np.array([0.55, 0.15, 0.12, 0.10, 0.06, 0.02])
 _PRIOR_ROWS = 6.0  # rows that a prior is worth: the usual one for all blocks, and theirs for one
 _EM_STEPS = 4
 
@@ -19,7 +18,7 @@ _EM_STEPS = 4
 class ScalePrior:
     """How common each scale is in each block. Blocks borrow from each other."""
 
-    def __init__(self, blocks: int, usual: Floats = _USUAL_WEIGHTS) -> None:
+    def __init__(self, blocks: int, usual: Floats) -> None:
         self._usual = usual
         self._counts = np.zeros((blocks, len(SCALES)))
 
