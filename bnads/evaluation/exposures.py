@@ -27,7 +27,7 @@ _FROM_START = "there from the start"
 
 
 def exposure(
-    log: Sources,
+    log: Sources | Rows,
     *,
     ads: Source | Catalog | None = None,
     earlier: Sources | None = None,
@@ -43,7 +43,7 @@ def exposure(
     """
     reading = LogOptions.of(options)
     progress("reading the log")
-    rows = read_rows(log, reading)
+    rows = log if isinstance(log, Rows) else read_rows(log, reading)
     layout = rows.layout
     if ads is not None and not isinstance(ads, Catalog):
         ads = read_catalog(ads, layout.stages, columns=layout.roles, decimal=reading.decimal)

@@ -116,7 +116,7 @@ class Impressions:
         """
         reached, yes, stages = self.reached[:-1], self.reached[1:], self.layout.stages
         pending = any(self.frame[f"pending:{stage}"].sum() for stage in stages)
-        if not pending and not count_delays(self.frame, stages)["delay"].sum():
+        if not pending and count_delays(self.frame, stages).is_empty():
             return reached
         counts = self.rows.count()
         cell_ad = _indexes(counts.cells["ad"], self.names)

@@ -1,5 +1,7 @@
 """`evaluate`: what a policy would have earned on a log that another policy wrote."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from typing import Literal, Unpack
 
@@ -23,7 +25,7 @@ from bnads.slates import Policy
 
 def evaluate(
     model: Subject,
-    log: Sources,
+    log: Sources | Rows,
     *,
     policy: Policy | Literal["uniform"] | None = None,
     slate: Iterable[str] | None = None,
@@ -41,7 +43,7 @@ def evaluate(
     target = Target.of(model, policy, slate, optimizer)
     progress("reading the log")
     layout = model.counts.layout if isinstance(model, Model) else None
-    rows = read_rows(log, LogOptions.of(options), layout=layout)
+    rows = log if isinstance(log, Rows) else read_rows(log, LogOptions.of(options), layout=layout)
     if isinstance(model, Model) and model.counts.holds(rows):
         folds = crossfit.fold_count(rows.frame["impressions"].to_numpy().sum())
         rows, fold = crossfit.split(rows, folds)
