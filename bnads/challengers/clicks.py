@@ -36,7 +36,7 @@ class Examples(NamedTuple):
 
     def where(self, rows: Array) -> "Examples":
         """Some of the rows, by mask or by index."""
-        return Examples(*(column[rows] for column in self))
+        return self._make(column[rows] for column in self)
 
 
 class Coding(msgspec.Struct, frozen=True, dict=True):

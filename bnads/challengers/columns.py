@@ -75,9 +75,7 @@ def _common_labels(cells: pl.Series) -> tuple[str, ...]:
 def _number(cells: pl.Series, edges: Sequence[float]) -> tuple[Feature, list[int], list[float]]:
     """Fine bins, then the given bins by name (a query may use them), then the blank."""
     numbers = np.sort(cells.cast(float, strict=False).drop_nulls().to_numpy())
-    quantiles = (
-        numbers[np.arange(1, _QUANTILES) * len(numbers) // _QUANTILES] if len(numbers) else []
-    )
+    quantiles = numbers[:: max(len(numbers) // _QUANTILES, 1)][1:]
     fine = sorted({float(f"{edge:.10g}") for edge in quantiles} | set(edges))
     states: dict[str, tuple[int, float]] = {}
     for cuts in (fine, edges):

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from bnads.challengers.examples import ads_of, outcomes_of, visitors_of
+from bnads.challengers.examples import ads_of, outcomes_of
 from bnads.challengers.holdout import Holdout, requests_of
 from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError
 from bnads.core.forecast import Forecaster
 from bnads.core.placements import Placement
-from bnads.evaluation.forecasts import Judge
+from bnads.evaluation.forecasts import Judge, Visitors, visitor_columns
 from bnads.evaluation.impressions import Impressions
 from bnads.evaluation.intervals import Z
 from bnads.evaluation.metrics import log_loss
@@ -39,28 +39,30 @@ class Exam:
         logged = ads_of(pl.concat([earlier.select("ad"), later.select("ad")]), catalog)[0]
         self.ads = Catalog(replace(ad, pays_on=self._stage) for ad in {*catalog, *logged})
         self._rows = Impressions(holdout.later, self.ads)
-        self._visitors = visitors_of(later, layout)
         self._request = requests_of(later)
         self.shown, self.clicks = outcomes_of(later, layout)
         if not self.shown.any():
             raise InputError(f"Every later {self._stage} is still pending. Try again with --as-of.")
         past = Impressions(holdout.earlier, self.ads).ad
         self.past_shown, self.past_clicks = (  # [ad]
-            np.bincount(past, column, len(self.ads)) for column in outcomes_of(earlier, layout)
+            np.bincount(past, column, len(self.ads)).astype(np.float64)
+            for column in outcomes_of(earlier, layout)
         )
         self._placement = Placement(int(np.bincount(self._rows.ad_count).argmax()), 1)
         self._listed, self._list_clicks = self._lists()
 
     def chances(self, forecaster: Forecaster) -> Floats:
         """The chance of a click that a model gives each row, at the row's own placement."""
-        judge = Judge(forecaster, self.ads, forecaster.vocabulary.encode_table(self._visitors)[0])
         rows = self._rows
-        return judge.chances(np.arange(len(rows.ad)), rows.ad, rows.placement, rows.placements)[0]
+        visitors, of_row = self._visitors(forecaster)
+        judge = Judge(forecaster, self.ads, visitors)
+        return judge.chances(of_row, rows.ad, rows.placement, rows.placements)[0]
 
     def scores(self, forecaster: Forecaster) -> Floats:
         """[list, ad]: the chance of a click on each ad, were it first in the usual slate."""
-        visitors = forecaster.vocabulary.encode_table(self._visitors)[0][self._listed]
-        return forecaster.forecast(self.ads.ads, [self._placement])(visitors)[:, 0]
+        visitors, of_row = self._visitors(forecaster)
+        forecast = forecaster.forecast(self.ads.ads, [self._placement])
+        return forecast(visitors[of_row[self._listed]])[:, 0]
 
     def mark(self, scores: Floats) -> Lists:
         """Judge the lists that `scores` make: [list, ad], or [ad] for one list for all."""
@@ -85,6 +87,12 @@ class Exam:
         gap = share @ (own - other)
         error = np.sqrt(share**2 @ (own - other - gap) ** 2 * len(parts) / (len(parts) - 1))
         return float(gap - Z * error), float(gap + Z * error)
+
+    def _visitors(self, forecaster: Forecaster) -> tuple[Ints, Ints]:
+        """The distinct visitors in a model's own coding, and each row's visitor."""
+        columns = visitor_columns(self._rows.rows, forecaster.vocabulary)
+        visitors = Visitors.of(self._rows.frame, np.arange(len(self.shown)), columns.values())
+        return forecaster.vocabulary.encode_table(visitors.table(columns))[0], visitors.of_row
 
     def _lists(self) -> tuple[Ints, Floats]:
         """A row of each request to rank the ads for, and its clicks, [list, ad].

@@ -15,22 +15,6 @@ from bnads.logs import Layout
 _CONTEXT = 40  # the commonest labels, which make up LinUCB's context
 
 
-def visitors_of(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Each row's visitor, as text: the features with numbers unbinned, the ids and the user.
-
-    In a log a blank is a label of its own, where in a question it would mean unknown.
-    """
-    sources = {f.name: [f"raw:{f.name}"] * bool(f.edges) + [f"x:{f.name}"] for f in layout.features}
-    sources |= {name: [f"raw:{name}"] for name in getattr(layout, "ids", ())}
-    if frame["user"].null_count() < frame.height:
-        sources["user"] = ["user"]
-    columns = [
-        pl.coalesce(*(pl.col(column).cast(pl.String) for column in own), pl.lit(BLANK)).alias(name)
-        for name, own in sources.items()
-    ]
-    return frame.select(columns) if columns else frame.drop(frame.columns)
-
-
 def outcomes_of(frame: pl.DataFrame, layout: Layout) -> tuple[Floats, Floats]:
     """Each row's impressions whose first stage is known, and its clicks."""
     stage = layout.stages[0]
@@ -50,7 +34,7 @@ def code_log(
     frame: pl.DataFrame, layout: Layout, catalog: Catalog, request: Ints, seed: int
 ) -> tuple[Coding, Examples]:
     """Learn a coding from these rows alone, and apply it to them."""
-    visitors = visitors_of(frame, layout)
+    visitors = _visitors(frame, layout)
     columns = learn_columns(visitors, {f.name: f.edges for f in layout.features if f.edges})
     states = Vocabulary(columns.features).encode_table(visitors)[0]
     ads, ad = ads_of(frame, catalog)
@@ -69,6 +53,15 @@ def code_log(
     )
     folds = _folds(request, clicks, np.random.default_rng(seed))
     return coding, Examples(states, ad, position, size, shown, clicks, folds, 1 / (size + 1))
+
+
+def _visitors(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """The features as logged, the id columns and the user. A blank is a label of its own."""
+    names = (*(feature.name for feature in layout.features), *layout.ids)
+    columns = {name: f"raw:{name}" for name in names}
+    columns |= {"user": "user"} if frame["user"].count() else {}
+    cells = (frame[own].cast(pl.String).fill_null(BLANK).alias(n) for n, own in columns.items())
+    return pl.DataFrame(height=frame.height).with_columns(cells)
 
 
 def _context(columns: Columns, states: Ints) -> Ints:

@@ -9,7 +9,7 @@ from bnads.challengers.clicks import ClickModel, Coding, Examples, Kind
 from bnads.challengers.layers import Params
 from bnads.challengers.ncf import ncf_lesson
 from bnads.challengers.settings import Settings
-from bnads.challengers.training import Trained, named, train, tune
+from bnads.challengers.training import Trained, named, repeat, tune
 from bnads.core.progress import Progress, quiet
 from bnads.evaluation.metrics import log_loss
 
@@ -29,8 +29,7 @@ def fit_clicks(
     best, epoch = _choose(kind, coding, examples, settings, named(kind, progress))
     refit = named(f"{kind} on all earlier requests", progress)
     lesson = replace(lesson, epoch=epoch)  # The same steps as were chosen, and nothing to compile.
-    trained = train(lesson, settings, best.penalty, refit, epochs=best.epochs)
-    return structs.replace(model, params=trained.params)
+    return structs.replace(model, params=repeat(lesson, best, settings.seed, refit))
 
 
 def with_propensity(

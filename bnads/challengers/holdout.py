@@ -11,6 +11,7 @@ from bnads.evaluation.impressions import distinct_rows
 from bnads.logs import Rows
 
 LATER_SHARE = 0.2  # of the requests
+_ROLES = ("request", "user", "time", "ad", "ad_count", "position", "impressions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,5 +57,8 @@ def _last_share(order: Ints, request: Ints) -> Bools:
 
 def _in_canonical_order(frame: pl.DataFrame) -> pl.DataFrame:
     """So that the order of a log's rows changes no result."""
-    as_text = frame.with_columns(pl.col(pl.Enum, pl.Categorical).cast(pl.String))
-    return frame[np.argsort(as_text.select(sorted(frame.columns)).hash_rows().to_numpy())]
+    said = frame.select(
+        *_ROLES, *sorted(c for c in frame.columns if c.startswith(("raw:", "yes:")))
+    )
+    as_text = said.with_columns(pl.col(pl.Enum).cast(pl.String))
+    return frame[np.argsort(as_text.hash_rows().to_numpy(), kind="stable")]

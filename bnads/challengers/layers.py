@@ -11,8 +11,9 @@ import numpy as np
 
 Array = Any  # NumPy's or JAX's
 Params = dict[str, Array]
+Shapes = dict[str, tuple[int, ...]]
 
-_EMBEDDING_SPREAD = 0.05
+_EMBEDDING_SPREAD = 0.01
 _MIN_HIDDEN = 32
 
 
@@ -24,7 +25,7 @@ class Inputs(NamedTuple):
     tags: Array  # [..., tag]: the ad, and its advertiser and category or its genres
     position: Array  # [...], from 0
     size: Array  # [...]: the slate's size, from 0
-    reward: Array  # [...]: LinUCB's, standardised
+    reward: Array  # [...]: LinUCB's
 
 
 class Shape(NamedTuple):
@@ -38,10 +39,11 @@ class Shape(NamedTuple):
 
 def causal_start(shape: Shape, width: int, bias: float, seed: int) -> Params:
     """Untrained weights of the causal-consistency model."""
-    hidden = max(2 * width, _MIN_HIDDEN)
+    hidden = max(width, _MIN_HIDDEN)
     zeros: Shapes = {"hidden_bias": (hidden,), "out": (hidden,), "linear": (width,)}
-    zeros |= {"square": (width,)}
-    return _start(_tables(shape, width, width), {"hidden": (width, hidden)}, zeros, bias, seed)
+    params = _start(_tables(shape, width, width), {"hidden": (width, hidden)}, zeros, bias, seed)
+    # Squares of either sign let an ad and a label attract or repel from the first step.
+    return params | {"square": np.resize(np.array([0.5, -0.5], np.float32), width)}
 
 
 def causal_sum(params: Params, inputs: Inputs) -> Array:
@@ -63,13 +65,16 @@ def causal_logit(params: Params, inputs: Inputs) -> Array:
 
 def ncf_start(shape: Shape, width: int, bias: float, seed: int) -> Params:
     """Untrained weights of NCF. Each embedding holds the factorisation's half, then the MLP's."""
+    width //= 2
     first = max(width, _MIN_HIDDEN)
     second = first // 2
-    tables = _tables(shape, 2 * width, first) | {"reward": (2 * width,)}
+    tables = _tables(shape, 2 * width, first)
     dense: Shapes = {"from_visitor": (width, first), "from_ad": (width, first)}
     dense |= {"from_reward": (width, first), "hidden": (first, second)}
     zeros: Shapes = {"first_bias": (first,), "hidden_bias": (second,)}
-    return _start(tables, dense, zeros | {"out": (second,), "factors": (width,)}, bias, seed)
+    # With the ads' side at 0 the factors' product starts at 0, yet learns from the first step.
+    zeros |= {"out": (second,), "tags": tables["tags"], "reward": (2 * width,)}
+    return _start(tables, dense, zeros, bias, seed) | {"factors": np.ones(width, np.float32)}
 
 
 def ncf_logit(params: Params, inputs: Inputs) -> Array:
@@ -110,9 +115,6 @@ def _times(array: Array, weights: Array) -> Array:
     return product.reshape(array.shape[:-1] + weights.shape[1:])
 
 
-Shapes = dict[str, tuple[int, ...]]
-
-
 def _tables(shape: Shape, width: int, placement_width: int) -> Shapes:
     rows = {"labels": shape.labels, "slopes": shape.columns, "tags": shape.tags}
     placements = dict.fromkeys(("position", "size"), (shape.positions, placement_width))
@@ -120,7 +122,7 @@ def _tables(shape: Shape, width: int, placement_width: int) -> Shapes:
 
 
 def _start(tables: Shapes, dense: Shapes, zeros: Shapes, bias: float, seed: int) -> Params:
-    """The last layer starts at zero, so an untrained model predicts its `bias` and no more."""
+    """The last layer starts at zero, so an untrained model predicts little but its `bias`."""
     rng = np.random.default_rng(seed)
     params = {name: rng.normal(0, _EMBEDDING_SPREAD, size) for name, size in tables.items()}
     params |= {name: rng.normal(0, size[0] ** -0.5, size) for name, size in dense.items()}

@@ -24,11 +24,12 @@ from bnads.logs.public import Ratings
 
 Protocol = Literal["60/20/20", "leave-one-out"]
 
-SETTINGS = Settings(width=64, learning_rate=0.005, penalties=(10.0,))
+SETTINGS = Settings(width=128, learning_rate=0.005, penalties=(10.0,))
 _TOP = 10
 _RIVALS = 99  # unrated items among which a held-out one is ranked
 _AGES = (18, 25, 35, 45, 50, 56)  # MovieLens 1M's groups
 _ALPHAS = np.arange(1, 9, 0.125).tolist()
+_KEPT_UP = ("precision", "recall", "hit_rate", "ndcg")
 _JUDGED_PAIRS = 2_000  # validation ratings that early stopping looks at
 _USERS_AT_ONCE = 16
 
@@ -82,7 +83,8 @@ def compare_ablations(
     """The full model, each half of it alone, and popularity, under one protocol and seed.
 
     "fused" ranks with the reward that it was trained on. "fused-exploring" raises the bonus's
-    weight α for as long as its NDCG on the validation ratings is no worse than plain NCF's.
+    weight α for as long as, on the validation ratings, its precision, recall, HR and NDCG are all
+    at least plain NCF's.
     """
     rng = np.random.default_rng(settings.seed)
     split = split_ratings(data, protocol, rng)
@@ -97,11 +99,13 @@ def compare_ablations(
         return ncf.scores(fused, estimate + alpha * bonus)
 
     progress("choosing α")
-    floor = validation.mark(plain).accuracy.ndcg
-    too_bold = bisect_left(
-        _ALPHAS, True, key=lambda alpha: validation.mark(full(alpha)).accuracy.ndcg < floor
-    )
-    alpha = _ALPHAS[max(too_bold - 1, 0)]
+    floor = validation.mark(plain).accuracy
+
+    def loses(alpha: float) -> bool:
+        found = validation.mark(full(alpha)).accuracy
+        return any(getattr(found, name) < getattr(floor, name) for name in _KEPT_UP)
+
+    alpha = _ALPHAS[max(bisect_left(_ALPHAS, True, key=loses) - 1, 0)]
     return {
         "popularity": test.mark(np.broadcast_to(test.past, bonus.shape)),
         "linucb": test.mark(estimate + bonus)._replace(alpha=1),
@@ -122,8 +126,9 @@ def split_ratings(data: Ratings, protocol: Protocol, rng: np.random.Generator) -
     if protocol == "60/20/20":
         part = np.digitize(shuffled / ratings.height, [0.2, 0.4])
     else:
-        recency = pl.struct("time", shuffled=shuffled).rank("ordinal", descending=True)
-        part = ratings.select(recency.over("user").clip(1, 3) - 1).to_series().to_numpy()
+        recency = pl.struct("time", "lot").rank("ordinal", descending=True).over("user")
+        drawn = ratings.with_columns(lot=shuffled)  # Ratings of one second fall at random.
+        part = drawn.select(recency.clip(1, 3) - 1).to_series().to_numpy()
     held = np.zeros((3, data.users.height, data.items.height), bool)
     held[part, user, item] = True
     return Split(train=held[2], validation=held[1], test=held[0])
@@ -153,15 +158,17 @@ class Recommender:
 
     def scores(self, params: Params, rewards: Array) -> Floats:
         """NCF's score of every pair."""
-        users, items = (np.arange(count) for count in rewards.shape)
-        chunks = np.array_split(users, -(-len(users) // _USERS_AT_ONCE))
-        return np.vstack([ncf_logit(params, self.inputs(c, items[None], rewards)) for c in chunks])
+        items = np.arange(rewards.shape[1])[None]
+        inputs = (self.inputs(users, items, rewards) for users in _chunks(len(rewards)))
+        return np.vstack([ncf_logit(params, some) for some in inputs])
 
     def fit(self, name: str, rewards: Array, progress: Progress) -> Params:
         """Train NCF until held-out items stop rising among their rivals."""
         held = self.rng.permutation(np.argwhere(self.split.validation))[:_JUDGED_PAIRS].T
-        lists = _with_unrated(*held, self.split.train | self.split.validation, _RIVALS, self.rng)
-        judged = self.inputs(held[0], lists, rewards)
+        lists = _with_unrated(
+            held[0], held[1], self.split.train | self.split.validation, _RIVALS, self.rng
+        )
+        judged = [self.inputs(held[0, c], lists[c], rewards) for c in _chunks(len(lists))]
 
         def draw(rng: np.random.Generator, count: int) -> Inputs:
             chosen = np.resize(rng.permutation(len(self.users)), count)
@@ -170,13 +177,17 @@ class Recommender:
             return self.inputs(users, lists, rewards)
 
         def judge(params: Params) -> float:
-            logits = ncf_logit(params, judged)
+            logits = np.vstack([ncf_logit(params, inputs) for inputs in judged])
             return -float(np.mean(1 / np.log2(1 + (logits >= logits[:, :1]).sum(1))))
 
         bias = -np.log(self.settings.negatives)
         start = ncf_start(self.shape, self.settings.width, bias, self.settings.seed)
         lesson = Lesson(start, _loss, draw, len(self.users), len(self.users))
         return tune(lesson, judge, self.settings, named(name, progress)).params
+
+
+def _chunks(count: int) -> list[Ints]:
+    return np.split(np.arange(count), range(_USERS_AT_ONCE, count, _USERS_AT_ONCE))
 
 
 def _loss(params: Params, inputs: Inputs) -> Array:

@@ -93,8 +93,6 @@ class Challenge(Sectioned, frozen=True, kw_only=True):
         yield self._chances()
         yield self._lists()
         yield self._revenue()
-        if self.notices:
-            yield Section("\n".join(self.notices))
 
     def _chances(self) -> Section:
         which = "the latest" if self.split == "time" else "a random"

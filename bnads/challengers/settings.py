@@ -14,7 +14,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     negatives: int = 4  # unclicked examples drawn for each click
     consistency: float = 0.5  # λ, the weight of the causal model's consistency loss
     rewards: bool = True  # whether NCF is given LinUCB's reward; False is plain NCF
-    width: int = 16  # of every embedding
+    width: int = 32  # of an embedding; NCF gives half to each branch
     learning_rate: float = 0.003
     penalties: tuple[float, ...] = (30.0, 3.0, 300.0)  # precisions of the embeddings' prior
     max_epochs: int = 40

@@ -36,7 +36,8 @@ def _trials(rated: Bools, axes: Array, negatives: int, rng: np.random.Generator)
     items = np.tile(items, 1 + negatives)
     real = np.arange(len(users)) < len(raters)
     counted = real == rated[users, items]  # A drawn user may turn out to have rated the item.
-    return Trials(_context_without(rated, axes, users, items), items, 1.0 * counted, 1.0 * real)
+    context = _context_without(rated, axes, users, items)
+    return Trials(context, items, counted.astype(np.float64), real.astype(np.float64))
 
 
 def _taste_axes(rated: Bools) -> Array:

@@ -18,11 +18,11 @@ Batch = Any  # nested tuples of arrays, whose first axis is the example
 Loss = Callable[[Params, Batch], Array]  # each example's loss
 Judge = Callable[[Params], float]  # the loss on validation data
 
-_PATIENCE = 3  # epochs with no gain before training stops
+_PATIENCE = 5  # epochs with no gain before training stops
 _REPORT_EVERY = 10  # epochs
 _STEPS = 64  # an epoch's steps, where the batch's limits allow
 _MIN_BATCH, _MAX_BATCH = 8, 1024
-_MEMORY = 0.97  # of the running average of the weights, which smooths out the steps' noise
+_COOLING = 0.7  # of the learning rate, after an epoch with no gain
 _TABLES = ("labels", "slopes", "tags")  # the embeddings, which the prior holds back
 
 
@@ -42,50 +42,54 @@ class Trained(NamedTuple):
 
     params: Params
     penalty: float
-    epochs: int
+    rates: tuple[float, ...]  # the learning rate of each epoch
     loss: float
 
 
 def tune(lesson: Lesson, judge: Judge, settings: Settings, progress: Progress) -> Trained:
-    """Train under each penalty, and keep the best."""
-    runs = (
-        train(lesson, settings, penalty, progress, judge=judge) for penalty in settings.penalties
-    )
-    return min(runs, key=lambda trained: trained.loss)
-
-
-def train(
-    lesson: Lesson,
-    settings: Settings,
-    penalty: float,
-    progress: Progress,
-    *,
-    judge: Judge | None = None,
-    epochs: int | None = None,
-) -> Trained:
-    """Run `epochs` epochs of Adam. With a judge, stop early and return the best epoch's weights."""
-    rng = np.random.default_rng(settings.seed)
-    batch = min(max(lesson.epoch // _STEPS, _MIN_BATCH), _MAX_BATCH)
-    steps = max(lesson.epoch // batch, _STEPS)
-    moments = optax.ScaleByAdamState(np.int32(0), *[jax.tree.map(np.zeros_like, lesson.start)] * 2)
-    state = (lesson.start, moments, lesson.start)
-    best = Trained(lesson.start, penalty, 0, judge(lesson.start) if judge else math.inf)
-    for epoch in range(1, (settings.max_epochs if epochs is None else epochs) + 1):
-        if epoch % _REPORT_EVERY == 1:
-            progress(f"penalty {penalty:g}, epoch {epoch}")
-        examples = lesson.draw(rng, steps * batch)
-        batches = jax.tree.map(
-            lambda array: array.reshape(steps, batch, *array.shape[1:]), examples
-        )
-        prior = penalty / lesson.evidence
-        state = _epoch(lesson.loss, state, batches, settings.learning_rate, prior)
-        params = jax.tree.map(np.asarray, state[-1])
-        loss = judge(params) if judge else -epoch
-        if loss < best.loss:
-            best = Trained(params, penalty, epoch, loss)
-        elif epoch - best.epochs >= _PATIENCE:
-            break
+    """Train under each penalty until validation stops improving, and keep the best epoch of all."""
+    best = untrained = Trained(lesson.start, 0.0, (), judge(lesson.start))
+    for penalty in settings.penalties:
+        run, own = _Run(lesson, penalty, settings.seed, progress), untrained
+        rate, rates = settings.learning_rate, untrained.rates
+        while len(rates) < min(len(own.rates) + _PATIENCE, settings.max_epochs):
+            params, rates = run.epoch(rate), (*rates, rate)
+            if (loss := judge(params)) < own.loss:
+                own = Trained(params, penalty, rates, loss)
+            else:
+                rate *= _COOLING
+        best = min(best, own, key=lambda trained: trained.loss)
     return best
+
+
+def repeat(lesson: Lesson, chosen: Trained, seed: int, progress: Progress) -> Params:
+    """Train on another lesson, such as one with more data, just as `tune` chose."""
+    run, params = _Run(lesson, chosen.penalty, seed, progress), lesson.start
+    for rate in chosen.rates:
+        params = run.epoch(rate)
+    return params
+
+
+class _Run:
+    """Adam from a lesson's untrained weights, an epoch at a time."""
+
+    def __init__(self, lesson: Lesson, penalty: float, seed: int, progress: Progress) -> None:
+        self._lesson, self._penalty, self._progress = lesson, penalty, progress
+        self._rng, self._epochs = np.random.default_rng(seed), 0
+        zeros = jax.tree.map(np.zeros_like, lesson.start)
+        self._state = lesson.start, optax.ScaleByAdamState(np.int32(0), zeros, zeros)
+
+    def epoch(self, rate: float) -> Params:
+        """The mean of the weights over one more epoch, in which the steps' noise cancels."""
+        if self._epochs % _REPORT_EVERY == 0:
+            self._progress(f"penalty {self._penalty:g}, epoch {self._epochs + 1}")
+        self._epochs += 1
+        lesson, shape = self._lesson, _steps_and_batch(self._lesson.epoch)
+        examples = lesson.draw(self._rng, math.prod(shape))
+        batches = jax.tree.map(lambda array: array.reshape(shape + array.shape[1:]), examples)
+        prior = self._penalty / lesson.evidence
+        self._state, total = _epoch(lesson.loss, self._state, batches, rate, prior)
+        return {name: np.asarray(weights) / shape[0] for name, weights in total.items()}
 
 
 def named(name: str, progress: Progress) -> Progress:
@@ -98,17 +102,23 @@ def cross_entropy(logit: Array, clicked: Array) -> Array:
     return optax.sigmoid_binary_cross_entropy(logit, clicked)
 
 
+def _steps_and_batch(examples: int) -> tuple[int, int]:
+    """Round figures, because JAX compiles anew for each, and that takes longer than training."""
+    batch = min(2 ** round(math.log2(max(examples / _STEPS, _MIN_BATCH))), _MAX_BATCH)
+    return _STEPS * max(round(examples / batch / _STEPS), 1), batch
+
+
 @partial(jax.jit, static_argnums=0)
 def _epoch(loss: Loss, state: Any, batches: Batch, rate: float, prior: float) -> Any:
-    """Steps over every batch. The state is the weights, Adam's moments and the weights' average."""
+    """Step over every batch. Returns the weights and Adam's moments, and the weights' sum."""
 
     def objective(params: Params, batch: Batch) -> Array:
         return loss(params, batch).mean() + prior / 2 * sum((params[t] ** 2).sum() for t in _TABLES)
 
-    def step(state: Any, batch: Batch) -> tuple[Any, None]:
-        params, moments, average = state
+    def step(carry: Any, batch: Batch) -> tuple[Any, None]:
+        (params, moments), total = carry
         moves, moments = optax.scale_by_adam().update(jax.grad(objective)(params, batch), moments)
         params = jax.tree.map(lambda weight, move: weight - rate * move, params, moves)
-        return (params, moments, optax.incremental_update(params, average, 1 - _MEMORY)), None
+        return ((params, moments), jax.tree.map(jax.numpy.add, total, params)), None
 
-    return jax.lax.scan(step, state, batches)[0]
+    return jax.lax.scan(step, (state, jax.tree.map(jax.numpy.zeros_like, state[0])), batches)[0]

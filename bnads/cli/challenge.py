@@ -82,7 +82,7 @@ def challenge(
             **options,
         )
     print(msgspec.json.encode(result.scores).decode() if as_json else result)
-    notify(result.notices if as_json else ())
+    notify(result.notices)
     for kind, file in files.items():
         result.models[kind].save(file)
         notify([f"Wrote {file}"])
