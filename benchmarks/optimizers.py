@@ -122,7 +122,7 @@ def _without_retries(planner: Planner, given: dict[str, str]) -> float:
     best, bids = planner.best(planner.request(given, "entropic", None, None)), planner.catalog.bids
     if best is None:
         return 0.0
-    work = kernel.workspace(len(bids), planner.sizes[-1], planner.rules.groups, planner.rules.caps)
+    work = kernel.workspace(planner.sizes[-1], planner.rules.groups, planner.rules.caps)
     totals = [-1.0]
     for n, first in best.board.first_row.items():
         chances, values = best.chances[0, first : first + n], np.empty((n, len(bids)))

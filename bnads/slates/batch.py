@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from bnads.core.features import UNKNOWN
 from bnads.slates.board import POSTERIOR_DRAWS
 from bnads.slates.exploration import Mix
 from bnads.slates.kernel import OPEN
@@ -158,7 +159,7 @@ class Batch:
         if len(shown):
             offers = [planner.catalog.ads[ad] for ad in shown]
             notices += planner.forecaster.caveats(offers, planner.board.placements)
-            vaguest = self._visitors[[np.argmax((self._visitors < 0).sum(axis=1))]]
+            vaguest = self._visitors[[np.argmax((self._visitors == UNKNOWN).sum(axis=1))]]
             if planner.board.forecast.sampling_error(vaguest) is not None:
                 notices.append(
                     "Some visitors have so many unknown features that their totals are sampled."

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from bnads.core.catalog import Catalog
+from bnads.core.features import UNKNOWN
 from bnads.core.forecast import Forecast, Forecaster, Uncertain
 from bnads.core.placements import placements_of
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from bnads.core.forecast import Visitors
 
 POSTERIOR_DRAWS = 32
-_SMALL_CATALOG = 100  # up to here, one forecast of all ads is cheaper than one for each slate
+# Up to these, forecasting every ad costs less than preparing a forecast for each slate.
+_FEW_ADS, _FEW_UNKNOWN = 100, 3
 
 
 class Board:
@@ -48,10 +50,10 @@ class Board:
         draws = map(cast(Uncertain, self.forecaster).sample, range(POSTERIOR_DRAWS))
         return [draw.forecast(self.catalog.ads, self.placements) for draw in draws]
 
-    def around(self, names: Sequence[str]) -> Board:
-        """A board that holds this slate and is cheap to ask about it."""
-        few = len(self.catalog) <= _SMALL_CATALOG
-        return self._narrowed(len(names), None if few else frozenset(names))
+    def around(self, names: Sequence[str], visitor: Visitors) -> Board:
+        """A board that holds this slate, and is cheap to ask about it for this visitor."""
+        cheap = len(self.catalog) <= _FEW_ADS and visitor.tolist()[0].count(UNKNOWN) <= _FEW_UNKNOWN
+        return self._narrowed(len(names), None if cheap else frozenset(names))
 
     def cells(self, names: Sequence[str]) -> tuple[range, list[int]]:
         """The rows and the columns of a slate."""
@@ -60,7 +62,7 @@ class Board:
 
     def rows(self, names: Sequence[str], visitor: Visitors, bids: Floats) -> list[dict[str, Any]]:
         """A slate's table: for each ad its placement, its chance of each stage and its revenue."""
-        near, paid = self.around(names), self.forecast(visitor)
+        near, paid = self.around(names, visitor), self.forecast(visitor)
         stages, reach = self.forecaster.stages, near._funnel(visitor)
         rows = []
         for k, (name, row, ad) in enumerate(zip(names, *self.cells(names), strict=True)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 
 _ACTIONS = ("pin", "include", "exclude", "place", "exchange")  # by the kernel's kinds
 _BID_SEARCH_CELLS = 20_000_000  # ads searched x placements x ads, unless that leaves under 20 ads
+
+
+class _Step(NamedTuple):
+    """A decision as the kernel logs it, with each ad's state and each position's ad after it."""
+
+    kind: int
+    ad: int
+    position: int
+    state: Ints
+    seats: Ints
 
 
 def explain(planner: Planner, request: Request) -> Explanation:
@@ -54,36 +64,29 @@ def _replay(
     planner: Planner, request: Request, best: Settled, slate: Slate
 ) -> tuple[Outlook, list[Decision]]:
     """The outlook before any decision, and each decision, in the size that won."""
-    n, ads = len(slate.ads), len(planner.catalog)
+    rules, n = planner.rules, len(slate.ads)
     chances = best.chances[0, best.board.first_row[n] :][:n]
-    values, work = (
-        np.empty((n, ads)),
-        kernel.workspace(ads, n, planner.rules.groups, planner.rules.caps),
-    )
+    values, work = np.empty(chances.shape), kernel.workspace(n, rules.groups, rules.caps)
     kernel.price(chances, request.bids, values)
     kernel.weigh(chances, request.bids, work)
-    chosen = [planner.catalog.index(name) for name in slate.ads]
-    log: kernel.Log = []
-    if request.optimizer == "entropic":
-        _, dropped = kernel.best_fill(values, kernel.ENTROPIC, work)
-        kernel.fill(values, kernel.ENTROPIC, dropped, work, log)
-    if not log or work.slate[:n].tolist() != chosen:  # Another optimizer chose: list its seats.
-        log = list(_seatings(chosen, ads))
 
     def outlook(state: Ints, seats: Ints) -> Outlook:
-        shown = _spread(chances, state[:ads], seats[:n])
+        shown = _spread(chances, state, seats)
         revenues = (shown * np.maximum(values, 0)).sum(axis=0)
-        return Outlook(
-            float(revenues.sum()), float((shown * work.forces[:, :ads]).sum()), shown, revenues
-        )
+        force = (shown * work.floats[kernel.FORCES :]).sum()
+        return Outlook(float(revenues.sum()), float(force), shown, revenues)
 
-    start = before = outlook(np.full(ads, kernel.UNDECIDED), np.full(n, kernel.OPEN))
+    chosen = best.board.cells(slate.ads)[1]
+    steps = _entropic_steps(values, work) if request.optimizer == "entropic" else []
+    if not steps or steps[-1].seats.tolist() != chosen:  # Another optimizer chose the slate.
+        steps = list(_seatings(chosen, len(request.bids)))
+    start = before = outlook(np.full(len(request.bids), kernel.UNDECIDED), np.full(n, kernel.OPEN))
     decisions = []
-    for kind, ad, k, state, seats in log:
+    for kind, ad, k, state, seats in steps:
         after = outlook(state, seats)
-        action = (
-            "place" if kind == kernel.FORCED and ad not in planner.rules.pinned else _ACTIONS[kind]
-        )
+        action = _ACTIONS[
+            kernel.PLACE if kind == kernel.FORCED and ad not in rules.pinned else kind
+        ]
         position = None if k == kernel.OPEN else int(k) + 1
         changes = after.revenue - before.revenue, after.force - before.force
         decisions.append(Decision(action, planner.catalog.names[ad], position, *changes, after))
@@ -91,11 +94,24 @@ def _replay(
     return start, decisions
 
 
-def _seatings(chosen: list[int], ads: int) -> Iterator[tuple[int, int, int, Ints, Ints]]:
+def _entropic_steps(values: Floats, work: kernel.Work) -> list[_Step]:
+    """The decisions of the pass that won; none if it met a dead end."""
+    log: list[tuple[int, int, int, Ints]] = []
+    _, dropped = kernel.best_fill(values, kernel.ENTROPIC, work)
+    if kernel.fill(values, kernel.ENTROPIC, dropped, work, log) < 0:
+        return []
+    n, ads = values.shape
+    return [
+        _Step(kind, ad, k, ints[kernel.STATE, :ads], ints[kernel.SLATE, :n])
+        for kind, ad, k, ints in log
+    ]
+
+
+def _seatings(chosen: list[int], ads: int) -> Iterator[_Step]:
     state, seats = np.full(ads, kernel.UNDECIDED), np.full(len(chosen), kernel.OPEN)
     for k, ad in enumerate(chosen):
         state[ad], seats[k] = kernel.PLACED, ad
-        yield kernel.PLACE, ad, k, state.copy(), seats.copy()
+        yield _Step(kernel.PLACE, ad, k, state.copy(), seats.copy())
 
 
 def _spread(chances: Floats, state: Ints, seats: Ints) -> Floats:

@@ -1,11 +1,10 @@
 """The compiled optimizers: entropic force, and slot by slot.
 
-`chances` is [placement, ad], and negative where a rule bars the ad. `values` and `forces` are
-[position, ad] for one slate size. `groups[family, ad]` is a capped group that the ad is in, and
-`room[group]` how many more ads it may take. A `slate` holds an ad a position, or OPEN.
+`chances` is [placement, ad], and negative where a rule bars the ad. `values` is [position, ad] for
+one slate size. `groups[family, ad]` is a group that the ad is in, capped at `caps[group]`.
 
 Only `choose` is called as machine code. Its steps are also plain functions, which explanations
-run with a `log` to collect the decisions.
+run with a `log` to collect the decisions. They share one file because Numba's cache watches one.
 """
 
 from typing import NamedTuple
@@ -17,43 +16,39 @@ from bnads.core.arrays import Floats, Ints, compiled
 
 ENTROPIC, SLOT = 0, 1
 FORCED, INCLUDE, EXCLUDE, PLACE, EXCHANGE = range(5)  # kinds of decision
-OPEN = -1
-BARRED = -1e30  # finite, so that an exchange can trade a barred placement away
+OUT, UNDECIDED, IN, PLACED = range(4)  # states of an ad
+OPEN = -1  # in place of an ad
 NO_SLATE, DEAD_END = -1.0, -2.0  # in place of a total
-OUT, UNDECIDED, IN, PLACED = range(4)
+_BARRED = -1e30  # in place of a value; finite, so that an exchange can trade it away
 _TIE = 1e-9  # relative differences below this are ties
-_NONE = -1  # a key below all others; its tag is that of the first ad
 _TAGS = 2**17 - 1  # over twice the most ads that a catalog may hold
+_NO_KEY = -1  # below every key; its tag is that of the first ad
 
-Log = list[tuple[int, int, int, Ints, Ints]] | None  # kind, ad, position, then states and slate
+Log = list[tuple[int, int, int, Ints]] | None  # kind, ad, position, and `Work.ints` after it
 
 # Steps allocate nothing, so they skip reference counting, which would cost more than they do.
 _step = register_jitable(error_model="numpy", _nrt=False)
 
 
 class Work(NamedTuple):
-    """The slate being built, and scratch space."""
+    """The slate being built. Few arrays with named rows are much cheaper to pass than many."""
 
+    ints: Ints
+    floats: Floats
     groups: Ints
     caps: Ints
-    room: Ints
-    slate: Ints
-    state: Ints  # of each ad
-    waiting: Ints  # ads included and not yet placed
-    spots: Ints  # open positions
-    blockers: Ints
-    forces: Floats
-    sums: Floats  # [4, ad]
+
+
+SLATE, STATE, _ROOM, _WAITING, _SPOTS, _BLOCKERS = range(6)  # rows of `ints`
+_AD_REVENUE, _AD_FORCE, _SPOT_REVENUE, _SPOT_FORCE, _RENT, _PEAK, FORCES = range(7)  # of `floats`
 
 
 @register_jitable
-def workspace(ads: int, longest: int, groups: Ints, caps: Ints) -> Work:
-    """Space for slates of up to `longest` ads."""
-    width = max(ads, longest, len(caps))
-    ints, floats = np.empty((6, width + 1), np.int64), np.empty((4 + longest, width))
-    return Work(
-        groups, caps, ints[0], ints[1], ints[2], ints[3], ints[4], ints[5], floats[4:], floats[:4]
-    )
+def workspace(longest: int, groups: Ints, caps: Ints) -> Work:
+    """Space for slates of up to `longest` ads. The rows from FORCES on are positions."""
+    ads = groups.shape[1]
+    ints = np.empty((_BLOCKERS + 1, max(ads + 1, len(caps))), np.int64)
+    return Work(ints, np.empty((FORCES + longest, ads)), groups, caps)
 
 
 @compiled
@@ -61,7 +56,7 @@ def choose(
     chances: Floats, bids: Floats, sizes: Ints, groups: Ints, caps: Ints, method: int, out: Floats
 ) -> int:
     """Write each visitor's total and ads to `out`; return how many are left without a slate."""
-    work = workspace(len(bids), sizes[-1], groups, caps)
+    work = workspace(sizes[-1], groups, caps)
     values, bounds = np.empty(chances.shape[1:]), np.empty(len(sizes))
     unsettled = 0
     for visitor in range(len(chances)):
@@ -89,15 +84,15 @@ def _best_size(
             row += sizes[i]
         if bounds[pick] < 0 or bounds[pick] * (1 + _TIE) < best:
             break
-        n, block, bounds[pick] = sizes[pick], values[first : first + sizes[pick]], BARRED
+        n, block, bounds[pick] = sizes[pick], values[first : first + sizes[pick]], _BARRED
         weigh(chances[first : first + n], bids, work)
         total, _ = best_fill(block, method, work)
-        if total < 0 and _may_fit(block, work):
+        if total < 0 and _open_to_any(block):
             return DEAD_END
         if total > best or (total == best and n < length):
             best, length = total, n
             for k in range(len(chosen)):
-                chosen[k] = work.slate[k] if k < n else OPEN
+                chosen[k] = work.ints[SLATE, k] if k < n else OPEN
     return best
 
 
@@ -109,41 +104,40 @@ def _bound_sizes(values: Floats, sizes: Ints, work: Work, bounds: Floats) -> Non
     best value net of rent. Rents set from the bottom up, as in a second-price auction among the
     ads that a greedy pass picks, make that nearly tight.
     """
-    ads, ranked, rents = values.shape[1], work.waiting, work.sums[0]
-    if len(sizes) == 1 or ads < sizes[-1]:
+    (rows, ads), longest = values.shape, sizes[-1]
+    if len(sizes) == 1 or ads < longest:
         for i in range(len(sizes)):
-            bounds[i] = -BARRED if sizes[i] <= ads else BARRED
+            bounds[i] = np.inf if sizes[i] <= ads else _BARRED
         return
+    ranked, rents, nets = work.ints[_WAITING], work.floats[_RENT], work.floats[_SPOT_REVENUE]
     for ad in range(ads):
         rents[ad] = 0.0
-    for k in range(sizes[-1]):
-        ranked[k] = _top_net(values, len(values) - sizes[-1] + k, rents)
+    for k in range(longest):
+        ranked[k] = _top_net(values, rows - longest + k, rents)
         rents[ranked[k]] = np.inf
     first = 0
     for i in range(len(sizes)):
-        for k in range(sizes[-1]):
+        for k in range(longest):
             rents[ranked[k]] = np.inf if k < sizes[i] else 0.0
-        bounds[i] = 0.0
         for k in range(sizes[i] - 1, -1, -1):
             rival = _top_net(values, first + k, rents)
-            runner_up = max(values[first + k, rival] - rents[rival], 0.0)
-            rents[ranked[k]] = max(values[first + k, ranked[k]] - runner_up, 0.0)
-            work.sums[1, k] = runner_up
+            nets[k] = max(values[first + k, rival] - rents[rival], 0.0)
+            rents[ranked[k]] = max(values[first + k, ranked[k]] - nets[k], 0.0)
+        bounds[i] = 0.0
         for k in range(sizes[i]):
-            net = work.sums[1, k]
             for j in range(k):
-                net = max(net, values[first + k, ranked[j]] - rents[ranked[j]])
-            bounds[i] += net + rents[ranked[k]]
+                nets[k] = max(nets[k], values[first + k, ranked[j]] - rents[ranked[j]])
+            bounds[i] += nets[k] + rents[ranked[k]]
         first += sizes[i]
 
 
 @_step
 def _top_net(values: Floats, row: int, rents: Floats) -> int:
-    """The ad with the best value net of rent."""
-    top = _NONE
+    """The ad with the best value net of rent, among those whose rent is finite."""
+    top = _NO_KEY
     for ad in range(values.shape[1]):
         key = _key(max(values[row, ad] - rents[ad], 0.0), _TAGS - ad)
-        top = max(top, key if rents[ad] < np.inf else _NONE)
+        top = max(top, key if rents[ad] < np.inf else _NO_KEY)
     return _TAGS - (top & _TAGS)
 
 
@@ -161,7 +155,7 @@ def price(chances: Floats, bids: Floats, values: Floats) -> None:
     """Revenue, bid · p, of each ad at each placement."""
     for row in range(len(chances)):
         for ad in range(len(bids)):
-            values[row, ad] = bids[ad] * chances[row, ad] if chances[row, ad] >= 0 else BARRED
+            values[row, ad] = bids[ad] * chances[row, ad] if chances[row, ad] >= 0 else _BARRED
 
 
 @_step
@@ -170,7 +164,7 @@ def weigh(chances: Floats, bids: Floats, work: Work) -> None:
     for k in range(len(chances)):
         for ad in range(len(bids)):
             p = max(chances[k, ad], 0.0)
-            work.forces[k, ad] = -bids[ad] * p * _ln(p)
+            work.floats[FORCES + k, ad] = -bids[ad] * p * _ln(p)
 
 
 @_step
@@ -192,29 +186,25 @@ def best_fill(values: Floats, method: int, work: Work) -> tuple[float, int]:
     Returns the best revenue, and the ad that it took leaving out (or OPEN).
     """
     best = fill(values, method, OPEN, work, None)
-    if method == SLOT or best < 0 or len(work.caps) == 1:
+    if method == SLOT or len(work.caps) == 1:
         return best, OPEN
-    blockers, count = work.blockers, 0
-    for k in range(len(values)):
-        if not _fits(work.slate[k], work) and _only_ad(values, k) == OPEN:
-            blockers[count], count = work.slate[k], count + 1
-    dropped, last = OPEN, OPEN
+    count, dropped, last = 0, OPEN, OPEN
+    for ad in range(values.shape[1]):
+        if work.ints[STATE, ad] >= IN and not _fits(ad, work):
+            work.ints[_BLOCKERS, count], count = ad, count + 1
     for i in range(count):
-        last = blockers[i]
+        last = work.ints[_BLOCKERS, i]
         total = fill(values, method, last, work, None)
-        if total > best * (1 + _TIE):
+        if total > max(best, 0.0) * (1 + _TIE):
             best, dropped = total, last
     return (best if dropped == last else fill(values, method, dropped, work, None)), dropped
 
 
 @_step
 def fill(values: Floats, method: int, dropped: int, work: Work, log: Log) -> float:
-    """Fill `work.slate` and return its revenue, which is negative at a dead end."""
-    if not _start(values, work, log):
+    """Fill `work.ints[SLATE]` and return its revenue, which is negative at a dead end."""
+    if not _start(values, dropped, work, log):
         return NO_SLATE
-    if dropped != OPEN:
-        work.state[dropped] = OUT
-        _note(log, EXCLUDE, dropped, OPEN, work)
     if method == SLOT:
         if not _slot_by_slot(values, work):
             return NO_SLATE
@@ -226,30 +216,35 @@ def fill(values: Floats, method: int, dropped: int, work: Work, log: Log) -> flo
             pass
     total = 0.0
     for k in range(len(values)):
-        total += values[k, work.slate[k]]
+        total += values[k, work.ints[SLATE, k]]
     return total
 
 
 @_step
-def _start(values: Floats, work: Work, log: Log) -> bool:
+def _start(values: Floats, dropped: int, work: Work, log: Log) -> bool:
     """Begin afresh, and seat each ad that is the only one allowed at a position."""
-    _reset(values.shape[1], work)
+    for ad in range(values.shape[1]):
+        work.ints[STATE, ad] = OUT if ad == dropped else UNDECIDED
+    for group in range(len(work.caps)):
+        work.ints[_ROOM, group] = work.caps[group]
     for k in range(len(values)):
-        work.slate[k] = OPEN
+        work.ints[SLATE, k] = OPEN
+    if dropped != OPEN:
+        _note(log, EXCLUDE, dropped, OPEN, work)
     for k in range(len(values)):
-        only = work.slate[k] = _only_ad(values, k)
+        only = work.ints[SLATE, k] = _only_ad(values, k)
         if only != OPEN:
-            if work.state[only] == PLACED or not _fits(only, work):
+            if work.ints[STATE, only] != UNDECIDED or not _fits(only, work):
                 return False
             _take(only, 1, work)
-            work.state[only] = PLACED
+            work.ints[STATE, only] = PLACED
             _note(log, FORCED, only, k, work)
     return True
 
 
 @_step
 def _slot_by_slot(values: Floats, work: Work) -> bool:
-    slate, state = work.slate, work.state
+    slate, state = work.ints[SLATE], work.ints[STATE]
     for k in range(len(values)):
         if slate[k] == OPEN:
             best = NO_SLATE
@@ -266,21 +261,24 @@ def _slot_by_slot(values: Floats, work: Work) -> bool:
 @_step
 def _include(values: Floats, work: Work, log: Log) -> bool:
     """Step 1: include or exclude one ad at a time, until the open slots are spoken for."""
+    ads, sums = values.shape[1], work.floats
     slots, held = _sum_open_positions(values, work)
-    state, sums = work.state, work.sums
-    while slots:
-        count, revenue, force = _sum_undecided(values.shape[1], state, sums)
-        if count < slots:
-            return False
-        ad, keep = _best_inclusion(values.shape[1], work, slots, count, revenue, force, held)
-        state[ad] = IN if keep else OUT
+    count, revenue, force = _sum_undecided(ads, work)
+    while 0 < slots <= count:
+        ad, keep = _best_inclusion(ads, work, slots, count, revenue, force, held)
+        work.ints[STATE, ad] = IN if keep else OUT
+        count, revenue, force = (
+            count - 1,
+            revenue - sums[_AD_REVENUE, ad],
+            force - sums[_AD_FORCE, ad],
+        )
         if keep:
-            slots, held = slots - 1, held + sums[1, ad]
+            slots, held = slots - 1, held + sums[_AD_FORCE, ad]
             _take(ad, 1, work)
-            if not _fits(ad, work):
-                _drop_misfits(values.shape[1], work)
+        if revenue < 1e-4 * sums[_AD_REVENUE, ad] or not _fits(ad, work):
+            count, revenue, force = _sum_undecided(ads, work)  # Digits were lost, or a cap filled.
         _note(log, INCLUDE if keep else EXCLUDE, ad, OPEN, work)
-    return True
+    return slots == 0
 
 
 @_step
@@ -289,36 +287,35 @@ def _sum_open_positions(values: Floats, work: Work) -> tuple[int, float]:
 
     Returns that count, and the force of the ads already seated on the same scale.
     """
-    ads, sums = values.shape[1], work.sums
+    ads, sums = values.shape[1], work.floats
     slots, held = 0, 0.0
     for ad in range(ads):
-        sums[0, ad], sums[1, ad], sums[2, ad] = 0.0, 0.0, BARRED
+        sums[_AD_REVENUE, ad], sums[_AD_FORCE, ad], sums[_PEAK, ad] = 0.0, 0.0, _BARRED
     for k in range(len(values)):
-        if work.slate[k] != OPEN:
-            held += work.forces[k, work.slate[k]]
+        if work.ints[SLATE, k] != OPEN:
+            held += sums[FORCES + k, work.ints[SLATE, k]]
             continue
         slots += 1
         for ad in range(ads):
-            sums[0, ad] += max(values[k, ad], 0.0)
-            sums[2, ad] = max(sums[2, ad], values[k, ad])
+            sums[_AD_REVENUE, ad] += max(values[k, ad], 0.0)
+            sums[_PEAK, ad] = max(sums[_PEAK, ad], values[k, ad])
         for ad in range(ads):
-            sums[1, ad] += work.forces[k, ad]
-    for ad in range(ads):
-        if sums[2, ad] < 0 and work.state[ad] == UNDECIDED:
-            work.state[ad] = OUT
-    if slots < len(values):
-        _drop_misfits(ads, work)
+            sums[_AD_FORCE, ad] += sums[FORCES + k, ad]
     return slots, held * slots
 
 
-@register_jitable(_nrt=False, fastmath={"reassoc"})  # Sums in any order vectorise.
-def _sum_undecided(ads: int, state: Ints, sums: Floats) -> tuple[int, float, float]:
-    count, revenue, force = 0, 0.0, 0.0
+@_step
+def _sum_undecided(ads: int, work: Work) -> tuple[int, float, float]:
+    """Rule out the ads that can no longer be seated; count and sum those still undecided."""
+    count, revenue, force, capped = 0, 0.0, 0.0, len(work.caps) > 1
     for ad in range(ads):
-        undecided = state[ad] == UNDECIDED
-        count += undecided
-        revenue += sums[0, ad] * undecided
-        force += sums[1, ad] * undecided
+        if work.ints[STATE, ad] == UNDECIDED:
+            if work.floats[_PEAK, ad] < 0 or (capped and not _fits(ad, work)):
+                work.ints[STATE, ad] = OUT
+                continue
+            count += 1
+            revenue += work.floats[_AD_REVENUE, ad]
+            force += work.floats[_AD_FORCE, ad]
     return count, revenue, force
 
 
@@ -330,19 +327,18 @@ def _best_inclusion(
 
     Including an ad above their mean gains, as does excluding one below it. No other test can win.
     """
-    sums, state = work.sums, work.state
     mean, before = revenue / count, held + force * slots / count
     others = 1 / max(count - 1, 1)
-    par = -_TIE * mean if count > slots else BARRED
-    best = _NONE
+    par = -_TIE * mean if count > slots else _BARRED
+    best = _NO_KEY
     for ad in range(ads):
-        lead, rest = sums[0, ad] - mean, force - sums[1, ad]
-        keep = lead >= par
+        lead, own = work.floats[_AD_REVENUE, ad] - mean, work.floats[_AD_FORCE, ad]
+        keep, rest = lead >= par, (force - own) * others
         gain = max(lead, 0.0) * (count - slots) if keep else -lead * slots
-        after = sums[1, ad] + rest * (slots - 1) * others if keep else rest * slots * others
-        # Of equals, the catalog's first is included and its last excluded.
-        key = _key(_score(gain * others, before, held + after) + mean, _TAGS - ad if keep else ad)
-        best = max(best, key if state[ad] == UNDECIDED else _NONE)
+        after = held + (own + rest * (slots - 1) if keep else rest * slots)
+        # Adding the mean makes rounding a tie. Of equals, the first is included, the last excluded.
+        key = _key(_score(gain * others, before, after) + mean, _TAGS - ad if keep else ad)
+        best = max(best, key if work.ints[STATE, ad] == UNDECIDED else _NO_KEY)
     tag = best & _TAGS
     return min(tag, _TAGS - tag), tag > _TAGS - tag
 
@@ -350,23 +346,23 @@ def _best_inclusion(
 @_step
 def _place(values: Floats, work: Work, log: Log) -> None:
     """Step 2: seat one included ad at a time."""
-    waiting, spots = work.waiting, work.spots
+    waiting, spots = work.ints[_WAITING], work.ints[_SPOTS]
     count, held = 0, 0.0
     for ad in range(values.shape[1]):
         waiting[count] = ad
-        count += work.state[ad] == IN
+        count += work.ints[STATE, ad] == IN
     count = 0
     for k in range(len(values)):
-        if work.slate[k] == OPEN:
+        if work.ints[SLATE, k] == OPEN:
             spots[count], count = k, count + 1
         else:
-            held += work.forces[k, work.slate[k]]
+            held += work.floats[FORCES + k, work.ints[SLATE, k]]
     while count:
-        pick, spot = _best_placement(values, work, count, held)
+        pick, spot = _best_placement(values, work, count, held) if count > 1 else (0, 0)
         ad, k = waiting[pick], spots[spot]
-        work.slate[k], work.state[ad] = ad, PLACED
+        work.ints[SLATE, k], work.ints[STATE, ad] = ad, PLACED
         _note(log, PLACE, ad, k, work)
-        count, held = count - 1, held + work.forces[k, ad]
+        count, held = count - 1, held + work.floats[FORCES + k, ad]
         for i in range(count):
             waiting[i], spots[i] = waiting[i + (i >= pick)], spots[i + (i >= spot)]
 
@@ -374,7 +370,8 @@ def _place(values: Floats, work: Work, log: Log) -> None:
 @_step
 def _best_placement(values: Floats, work: Work, count: int, held: float) -> tuple[int, int]:
     """Which of `count` waiting ads to seat at which open spot. The others spread over the rest."""
-    forces, waiting, spots, sums = work.forces, work.waiting, work.spots, work.sums
+    waiting, spots = work.ints[_WAITING], work.ints[_SPOTS]
+    sums, forces = work.floats, work.floats[FORCES:]
     revenue, force = 0.0, 0.0
     for i in range(count):
         by_ad = ad_force = by_spot = spot_force = 0.0
@@ -383,15 +380,16 @@ def _best_placement(values: Floats, work: Work, count: int, held: float) -> tupl
             by_spot += max(values[spots[i], waiting[j]], 0.0)
             ad_force += forces[spots[j], waiting[i]]
             spot_force += forces[spots[i], waiting[j]]
-        sums[0, i], sums[1, i], sums[2, i], sums[3, i] = by_ad, ad_force, by_spot, spot_force
+        sums[_AD_REVENUE, i], sums[_SPOT_REVENUE, i] = by_ad, by_spot
+        sums[_AD_FORCE, i], sums[_SPOT_FORCE, i] = ad_force, spot_force
         revenue, force = revenue + by_ad, force + ad_force
-    others, mean, before = 1 / max(count - 1, 1), revenue / count, held + force / count
-    best = _NONE
+    others, mean, before = 1 / (count - 1), revenue / count, held + force / count
+    best = _NO_KEY
     for j in range(count):
         for i in range(count):
             v, f = values[spots[j], waiting[i]], forces[spots[j], waiting[i]]
-            gain = v + (revenue - sums[0, i] - sums[2, j] + v) * others - mean
-            after = held + f + (force - sums[1, i] - sums[3, j] + f) * others
+            gain = v + (revenue - sums[_AD_REVENUE, i] - sums[_SPOT_REVENUE, j] + v) * others - mean
+            after = held + f + (force - sums[_AD_FORCE, i] - sums[_SPOT_FORCE, j] + f) * others
             score = max(_score(gain, before, after) + mean, 0.0)
             best = max(best, _key(score, _TAGS - (j << 8 | i)))
     tag = _TAGS - (best & _TAGS)
@@ -401,7 +399,7 @@ def _best_placement(values: Floats, work: Work, count: int, held: float) -> tupl
 @_step
 def _exchange(values: Floats, work: Work, log: Log) -> bool:
     """Step 3: make the swap that gains most, of two positions or of an ad for one left out."""
-    slate, state = work.slate, work.state
+    slate, state = work.ints[SLATE], work.ints[STATE]
     best, pick, spot = 0.0, OPEN, OPEN
     for k in range(len(values)):
         own = values[k, slate[k]]
@@ -427,16 +425,16 @@ def _exchange(values: Floats, work: Work, log: Log) -> bool:
 
 @_step
 def _swap(ad: int, spot: int, n: int, work: Work) -> None:
-    leaving = work.slate[spot]
-    if work.state[ad] == PLACED:
+    leaving = work.ints[SLATE, spot]
+    if work.ints[STATE, ad] == PLACED:
         for k in range(n):
-            if work.slate[k] == ad:
-                work.slate[k] = leaving
+            if work.ints[SLATE, k] == ad:
+                work.ints[SLATE, k] = leaving
     else:
         _take(leaving, -1, work)
         _take(ad, 1, work)
-        work.state[leaving], work.state[ad] = OUT, PLACED
-    work.slate[spot] = ad
+        work.ints[STATE, leaving], work.ints[STATE, ad] = OUT, PLACED
+    work.ints[SLATE, spot] = ad
 
 
 @_step
@@ -446,23 +444,12 @@ def _score(gain: float, before: float, after: float) -> float:
 
 
 @_step
-def _may_fit(values: Floats, work: Work) -> bool:
-    """False if the last positions, however many, have too few ads that may go together."""
-    n, ads = values.shape
-    for family in range(len(work.groups)):
-        _reset(ads, work)
-        seats = 0
-        for k in range(n - 1, -1, -1):
-            allowed = False
-            for ad in range(ads):
-                allowed |= values[k, ad] >= 0
-                if values[k, ad] >= 0 and work.state[ad] == UNDECIDED:
-                    work.state[ad] = IN
-                    seats += work.room[work.groups[family, ad]] > 0
-                    work.room[work.groups[family, ad]] -= 1
-            if seats < n - k or not allowed:
-                return False
-    return True
+def _open_to_any(values: Floats) -> bool:
+    """False for a size that is barred whole, which is no dead end."""
+    allowed = False
+    for ad in range(values.shape[1]):
+        allowed |= values[0, ad] >= 0
+    return allowed
 
 
 @_step
@@ -478,35 +465,20 @@ def _only_ad(values: Floats, k: int) -> int:
 
 
 @_step
-def _reset(ads: int, work: Work) -> None:
-    for ad in range(ads):
-        work.state[ad] = UNDECIDED
-    for group in range(len(work.caps)):
-        work.room[group] = work.caps[group]
-
-
-@_step
-def _drop_misfits(ads: int, work: Work) -> None:
-    for ad in range(ads):
-        if work.state[ad] == UNDECIDED and not _fits(ad, work):
-            work.state[ad] = OUT
-
-
-@_step
 def _fits(ad: int, work: Work) -> bool:
     fits = True
     for family in range(len(work.groups)):
-        fits &= work.room[work.groups[family, ad]] > 0
+        fits &= work.ints[_ROOM, work.groups[family, ad]] > 0
     return fits
 
 
 @_step
 def _take(ad: int, seats: int, work: Work) -> None:
     for family in range(len(work.groups)):
-        work.room[work.groups[family, ad]] -= seats
+        work.ints[_ROOM, work.groups[family, ad]] -= seats
 
 
 @_step
 def _note(log: Log, kind: int, ad: int, position: int, work: Work) -> None:
     if log is not None:
-        log.append((kind, ad, position, work.state.copy(), work.slate.copy()))
+        log.append((kind, ad, position, work.ints.copy()))

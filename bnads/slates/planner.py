@@ -102,7 +102,7 @@ class Planner:
         names, prices = own_slate(self.catalog, ads), bids_with(self.catalog, bids)
         if not names:
             return Slate((), 0.0, {**given}, self.board, visitor, prices, notices)
-        board = self.board.around(names)
+        board = self.board.around(names, visitor)
         if board.catalog is not self.catalog:
             prices = prices[[self.catalog.index(name) for name in board.catalog.names]]
         paid, cells = board.forecast(visitor), zip(*board.cells(names), strict=True)

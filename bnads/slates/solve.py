@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bnads.core.errors import QueryError, unknown_name
+from bnads.slates.feasibility import bar_impossible_sizes
 from bnads.slates.kernel import DEAD_END, ENTROPIC, SLOT, choose
 
 if TYPE_CHECKING:
@@ -65,14 +66,21 @@ def solve(
 ) -> Floats:
     """A row a visitor: the total (negative if no size is legal), then the ad at each position.
 
-    A compiled optimizer that runs into a dead end hands that visitor to the exact one.
+    A compiled optimizer that meets a dead end in a size that may be legal hands that visitor to the exact one.
     """
     out = np.full((len(chances), 1 + sizes[-1]), DEAD_END)
     method = _METHODS.get(optimizer)
     if method is not None and not choose(chances, bids, sizes, groups, caps, method, out):
         return out
-    for visitor in np.flatnonzero(out[:, 0] == DEAD_END):
+    stuck = np.flatnonzero(out[:, 0] == DEAD_END)
+    chances, again = chances[stuck], out[stuck]
+    if len(stuck) and (method is not None or len(caps) > 1):
+        bar_impossible_sizes(chances, sizes, groups, caps)
+    if method is not None:
+        choose(chances, bids, sizes, groups, caps, method, again)
+    for visitor in np.flatnonzero(again[:, 0] == DEAD_END):
         from bnads.slates.exact import best_slate  # SciPy takes a while to import.
 
-        best_slate(chances[visitor], bids, sizes, groups, caps, out[visitor])
+        best_slate(chances[visitor], bids, sizes, groups, caps, again[visitor])
+    out[stuck] = again
     return out
