@@ -10,10 +10,10 @@ from bnads.core.limits import MAX_ADS, check_limit
 from bnads.logs.counts import Counts
 from bnads.logs.options import Source
 from bnads.logs.roles import AD, LOG, Roles, Spellings, known_names, match_roles, stage_named
-from bnads.logs.tables.labels import DASHES, by_value, folded, spelt_once, tidy
-from bnads.logs.tables.opening import one_source, open_table
 from bnads.logs.tables.batches import Batch, read_batches
+from bnads.logs.tables.labels import DASHES, by_value, folded, spelt_once, tidy
 from bnads.logs.tables.notation import Notation
+from bnads.logs.tables.opening import one_source, open_table
 from bnads.logs.tables.table import ROW, column_key
 
 _ROLES: Roles = {
@@ -27,9 +27,12 @@ _MAX_BID = 1e12
 
 
 def read_catalog(
-    source: Source, stages: Sequence[str], *, columns: Mapping[str, str] | None = None,
+    source: Source,
+    stages: Sequence[str],
+    *,
+    columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
-) -> Catalog:  # fmt: skip
+) -> Catalog:
     """Read a catalog. It may name the ad and the stages by the log's `columns` (role -> name)."""
     columns = columns or {}
     table = open_table(one_source(source, "The catalog"), known_names(_ROLES, columns.values()))

@@ -38,7 +38,8 @@ def tally(rows: pl.DataFrame | Sequence[pl.DataFrame], layout: Layout) -> pl.Dat
     if not frames:
         return pl.DataFrame(schema=keys | dict.fromkeys(sums, pl.Float64))
     columns = in_threads(_joined, ([frame[name] for frame in frames] for name in keys))
-    check_ads(len(enum_labels(columns[1])))
+    remedy = "Check that --column ad=NAME names the ad, not the row."
+    check_limit("ads", len(enum_labels(columns[1])), MAX_ADS, remedy)
     packed = _packed(columns)
     order = np.argsort(packed)
     starts = np.flatnonzero(np.diff(packed.take(order), prepend=-1))
@@ -46,11 +47,6 @@ def tally(rows: pl.DataFrame | Sequence[pl.DataFrame], layout: Layout) -> pl.Dat
     first = pl.Series(order.take(starts), dtype=pl.UInt32)
     totals = in_threads(lambda name: _summed([f[name] for f in frames], order, starts), sums)
     return pl.DataFrame([*(column.gather(first) for column in columns), *totals])
-
-
-def check_ads(count: int) -> None:
-    """Refuse more ads than a model can hold."""
-    check_limit("ads", count, MAX_ADS, "Check that --column ad=NAME names the ad, not the row.")
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:

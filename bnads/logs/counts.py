@@ -12,9 +12,10 @@ import polars as pl
 
 from bnads.core.errors import ModelFileError
 from bnads.logs.cells import cell_schema, tally
-from bnads.logs.delays import count_delays
+from bnads.logs.delays import merge_delays
+from bnads.logs.held import cells_shared, has_ids, sample_shared
 from bnads.logs.layout import FeatureSpec, Layout
-from bnads.logs.ledger import empty_ledger, stated_totals
+from bnads.logs.ledger import merge_entries, stated_totals
 from bnads.logs.summary import Summary
 
 if TYPE_CHECKING:
@@ -48,32 +49,19 @@ class Counts:
     def empty(cls, stages: Iterable[str], features: Iterable[FeatureSpec] = ()) -> Counts:
         """No rows yet, for a network that an expert wrote."""
         layout = Layout(tuple(stages), tuple(features))
-        ledger = empty_ledger(layout.stages)
+        ledger = merge_entries([], layout.stages)
         summary = Summary(totals=stated_totals(ledger, layout.stages))
-        return cls(layout, tally([], layout), count_delays(pl.DataFrame(), ()), ledger, summary)
+        return cls(layout, tally([], layout), merge_delays([]), ledger, summary)
 
     def holds(self, rows: Rows) -> bool:
-        """Whether some of these rows, read with this layout, were counted here.
-
-        They were if, on some day, the cells of either are all among those of the other.
-        """
+        """Whether some of these rows, read with this layout, were counted here."""
         theirs = rows.ledger()
-        span = [pl.min("first"), pl.max("last")]
-        days = self.ledger.group_by("day").agg(span).join(
-            theirs.group_by("day").agg(span), on="day", nulls_equal=True
-        )  # fmt: skip
-        apart = (pl.col("first") > pl.col("last_right")) | (pl.col("last") < pl.col("first_right"))
-        days = days.filter(~apart.fill_null(False)).select("day")
-        if days.is_empty():
-            return False
-        if theirs.join(
-            self.ledger, on=["day", "rows", "digest", "outcomes"], nulls_equal=True
-        ).height:
-            return True
-        own, other = (
-            f.join(days, on="day", how="semi", nulls_equal=True) for f in (self.cells, rows.frame)
+        same = ["day", "rows", "digest", "outcomes"]
+        return (
+            theirs.join(self.ledger, on=same, nulls_equal=True).height > 0
+            or (_told_apart(rows) and sample_shared(self.ledger, rows.frame))
+            or cells_shared(self.cells, self.ledger, rows.frame, theirs, self.layout)
         )
-        return _one_within_other(own, other, self.layout)
 
     def to_members(self) -> dict[str, bytes]:
         """The counts as named members of a model file."""
@@ -99,10 +87,6 @@ class Counts:
         return cls(layout, cells, delays, ledger, summary)
 
 
-def _one_within_other(own: pl.DataFrame, other: pl.DataFrame, layout: Layout) -> bool:
-    """Whether, on some day, one frame has no more impressions than the other in every cell."""
-    sides = [own, other.with_columns(-pl.col("impressions"))]
-    both = tally([side.with_columns(pl.col("^loose:.*$") & False) for side in sides], layout)
-    surplus = pl.col("impressions")
-    days = both.group_by("day").agg(within=(surplus > -1e-6).all() | (surplus < 1e-6).all())
-    return days["within"].any()
+def _told_apart(rows: Rows) -> bool:
+    """Whether rows have ids, or times of day, so that two alike are the same row."""
+    return has_ids(rows.layout) or (rows.frame["time"].dt.hour() > 0).any()

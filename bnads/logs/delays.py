@@ -1,4 +1,4 @@
-"""How long outcomes took, counted so that learning can weigh those still to come."""
+"""How long outcomes took, counted so that learning can allow for those still to come."""
 
 from collections.abc import Sequence
 
@@ -6,29 +6,23 @@ import polars as pl
 
 from bnads.logs.tables.labels import by_value, folded
 
+_KEYS = {"day": pl.Date(), "ad": pl.String(), "stage": pl.String(), "hours": pl.Int32()}
+
 
 def count_delays(rows: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:
-    """Events by `day` shown, `ad` (folded), `stage` and `delay` in days, where times are known."""
-    schema = {
-        "day": pl.Date,
-        "ad": pl.String,
-        "stage": pl.String,
-        "delay": pl.Int32,
-        "events": pl.Float64,
-    }
-    parts = [pl.DataFrame(schema=schema)]
+    """Timed `events` by the `day` shown, `ad` (folded), `stage`, and whole `hours` taken."""
+    parts = []
     for stage in (stage for stage in stages if f"when:{stage}" in rows):
-        delay = (pl.col(f"when:{stage}").dt.date() - pl.col("day")).dt.total_days().clip(0)
-        events = rows.filter(pl.col(f"stated:{stage}") > 0).select(
-            "day", "ad", stage=pl.lit(stage), delay=delay.cast(pl.Int32), events=f"stated:{stage}"
+        hours = (pl.col(f"when:{stage}") - pl.col("time")).dt.total_hours().clip(0).cast(pl.Int32)
+        events = rows.select(
+            "day", "ad", stage=pl.lit(stage), hours=hours, events=f"stated:{stage}"
         )
-        parts.append(
-            events.drop_nulls().with_columns(ad=by_value(events.drop_nulls()["ad"], folded))
-        )
+        events = events.filter(pl.col("events") > 1e-6).drop_nulls()
+        parts.append(events.with_columns(ad=by_value(events["ad"], folded)))
     return merge_delays(parts)
 
 
 def merge_delays(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Several tables of delays as one."""
-    keys = ["day", "ad", "stage", "delay"]
-    return pl.concat(parts).group_by(keys).agg(pl.sum("events").round(6)).sort(keys)
+    """Any number of tables of delays as one."""
+    delays = pl.concat([pl.DataFrame(schema={**_KEYS, "events": pl.Float64}), *parts])
+    return delays.group_by(*_KEYS).agg(pl.sum("events").round(6)).sort(*_KEYS)

@@ -1,8 +1,9 @@
 """The first pass: each file's rows, checked one by one and given types.
 
 Columns of the result: `source` and `nth` (the row's rank in its file and day), `key` and `click`
-(hashes to join on), `day`, `time`, `ad`, `position`, `ad_count`, `impressions`, `revenue`,
-`stated:<stage>` (null where blank), `waiting:<stage>`, `when:<stage>` and `raw:<column>`.
+(hashes to join on), `alone` (of no request), `day`, `time`, `ad`, `position`, `ad_count`,
+`impressions`, `revenue`, `stated:<stage>` (null where blank), `waiting:<stage>`, `when:<stage>`
+and `raw:<column>`.
 """
 
 from __future__ import annotations
@@ -15,10 +16,10 @@ from typing import Any
 
 import polars as pl
 
+from bnads.logs.files import File, Settings
 from bnads.logs.placements import Positions, read_placements
-from bnads.logs.plan import File, Settings
 from bnads.logs.shards import Shards
-from bnads.logs.stages import read_count, read_stage
+from bnads.logs.stages import read_count, read_money, read_stage
 from bnads.logs.tables.batches import Batch
 from bnads.logs.tables.table import ROW
 from bnads.logs.tables.times import INSTANT
@@ -82,7 +83,8 @@ class FirstPass:
         key = batch.frame[ROW].hash(source + 1)  # A row with no id is a request of its own.
         for role in reversed(ids):
             key = hashed(ids[role]).fill_null(key)
-        columns = {"key": key}
+        alone = ids["request"].is_null() if "request" in ids else True
+        columns: dict[str, Any] = {"key": key, "alone": alone}
         if self.joined and "click_id" in ids:
             columns["click"] = hashed(ids["click_id"])
         if ids:
@@ -96,7 +98,7 @@ class FirstPass:
         if "impressions" in batch:
             columns["impressions"] = read_count(batch, "impressions")
         if "revenue" in batch:
-            columns["revenue"] = batch.numbers("revenue").fill_null(0)
+            columns["revenue"] = read_money(batch, "revenue").fill_null(0)
         if "propensity" in batch:
             chance = batch.numbers("propensity")
             wrong = (chance <= 0) | (chance > 1)
@@ -118,9 +120,7 @@ class FirstPass:
     def _times(self, batch: Batch) -> dict[str, Any]:
         if "time" not in batch:
             return {"time": pl.repeat(None, batch.frame.height, dtype=INSTANT, eager=True)}
-        time = batch.times("time", "clock" if "clock" in batch else None)
-        if self.settings.before:
-            batch.refuse(time.is_null(), "time", "is not a time, which --as-of needs.")
+        time = self.settings.times(batch)
         timed = [stage for stage in self.stages if f"{stage}_time" in batch]
         return {"time": time, **{f"when:{stage}": batch.times(f"{stage}_time") for stage in timed}}
 
@@ -139,7 +139,7 @@ class FirstPass:
 
 def hashed(ids: pl.Series) -> pl.Series:
     """Ids as 64-bit hashes, which hold within one run. A null stays null."""
-    return ids.hash().set(ids.is_null(), None) if ids.has_nulls() else ids.hash()  # type: ignore[arg-type]
+    return ids.hash().set(ids.is_null(), None) if ids.has_nulls() else ids.hash()
 
 
 def _tag(ids: pl.Series) -> pl.Series:

@@ -10,9 +10,10 @@ import polars as pl
 from bnads.core.arrays import Ints
 from bnads.core.errors import InputError, LimitError
 from bnads.core.limits import MAX_SLATE
+from bnads.logs.layout import Layout
 from bnads.logs.roles import PLACEMENT
-from bnads.logs.tables.labels import distinct
 from bnads.logs.tables.batches import Batch
+from bnads.logs.tables.labels import distinct
 
 _TOO_LONG = (
     f"is past the limit of {MAX_SLATE} ads a slate. Keep only the rows of the first {MAX_SLATE}."
@@ -46,7 +47,7 @@ def read_placements(batch: Batch, seen: Positions) -> dict[str, pl.Series]:
         position = size = pl.repeat(1, batch.frame.height, dtype=pl.Int16, eager=True)
     seen.zeros += int((position == 0).sum())
     seen.ones += int((position == 1).sum())
-    seen.top = max(seen.top, position.to_numpy().max())
+    seen.top = max(seen.top, int(position.to_numpy().max()))
     seen.fills_slate |= (position == size).any()
     return {"position": position, "ad_count": size}
 
@@ -73,21 +74,36 @@ def _from_placement(batch: Batch) -> tuple[pl.Series, pl.Series]:
     return texts.spread(position.cast(pl.Int16)), texts.spread(size.cast(pl.Int16))
 
 
-def counted_from_zero(
-    files: Sequence[Positions], earlier: int | None
-) -> tuple[list[bool], int | None]:
-    """For each file, whether its positions count from 0; and the largest of those that do.
+@dataclass(frozen=True)
+class Numbering:
+    """How each of a log's files numbers its positions."""
 
-    A file with no 0 follows the others, or an `earlier` fit, unless it goes further than they do.
-    """
-    for file in files:
-        if file.zeros and (file.fills_slate or file.ones > 10 * file.zeros):
-            raise InputError(f"{file.first_zero} is not a position, as the others count from 1.")
-    tops = [int(file.top) for file in files if file.zeros] + ([] if earlier is None else [earlier])
-    top = max(tops, default=None)
-    if top == MAX_SLATE:
-        raise LimitError(f"Position {top}, counted from 0, {_TOO_LONG}")
-    return [top is not None and file.top <= top and not file.fills_slate for file in files], top
+    from_zero: list[bool]  # by file
+    largest: int  # the log's largest position, counted from 1
+    zero_based_top: int | None  # the largest as written, among files that count from 0
+
+    @classmethod
+    def of(cls, files: Sequence[Positions], earlier: Layout | None) -> "Numbering":
+        """A file with no 0 follows the others, or an `earlier` fit, unless it goes further."""
+        for file in files:
+            if file.zeros and (file.fills_slate or file.ones > 10 * file.zeros):
+                raise InputError(f"{file.first_zero} is not a position, as the rest count from 1.")
+        tops = [file.top for file in files if file.zeros]
+        if earlier and earlier.zero_based_top is not None:
+            tops.append(earlier.zero_based_top)
+        top = max(tops, default=None)
+        if top == MAX_SLATE:
+            raise LimitError(f"Position {top}, counted from 0, {_TOO_LONG}")
+        shifts = [top is not None and file.top <= top and not file.fills_slate for file in files]
+        largest = max(file.top + shift for file, shift in zip(files, shifts, strict=True))
+        return cls(shifts, largest, top)
+
+    def apply(self, rows: pl.DataFrame, notes: Counter[str]) -> pl.DataFrame:
+        """Count positions from 1. A row of no request and no size is in the longest slate."""
+        shift = pl.Series(self.from_zero).gather(rows["source"])
+        notes["Rows whose positions count from 0, read as from 1"] += int(shift.sum())
+        size = pl.col("ad_count").fill_null(pl.when("alone").then(pl.lit(self.largest, pl.Int16)))
+        return rows.with_columns(pl.col("position") + shift.cast(pl.Int16), size)
 
 
 def group_requests(rows: pl.DataFrame, *, placed: bool, notes: Counter[str]) -> pl.DataFrame:

@@ -23,7 +23,8 @@ class Spellings(NamedTuple):
     @classmethod
     def of(cls, usual: str, loose: str = "", shape: str | None = None) -> "Spellings":
         """From names that are separated by spaces."""
-        return cls(*(frozenset(map(column_key, text.split())) for text in (usual, loose)), shape)
+        first, second = (frozenset(map(column_key, text.split())) for text in (usual, loose))
+        return cls(first, second, shape)
 
 
 Roles = Mapping[str, Spellings]
@@ -76,6 +77,7 @@ _STAGES: Roles = {
         "approved_conversion approved_conversions approval_status",
     ),
 }
+STAGE_NAMES = frozenset().union(*(spellings.usual for spellings in _STAGES.values()))
 BOOKKEEPING = _of("explored model_version policy_version").usual  # written by the service
 
 

@@ -16,6 +16,7 @@ import polars.selectors as cs
 
 from bnads.core.errors import OutputError
 from bnads.logs.tables.labels import Distinct
+from bnads.logs.workers import Workers
 
 CELLS_IN_MEMORY = 60_000_000  # rows x columns of the largest log that is never written out
 _CELLS_A_SHARD = 25_000_000
@@ -103,10 +104,11 @@ def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 @contextmanager
-def make_shards(cells: int, *, workers: int | None) -> Iterator[Shards]:
-    """Room for a log of about this many rows x columns, shared by any `workers` of a cluster."""
-    if workers is None and cells <= CELLS_IN_MEMORY:
+def make_shards(cells: int, workers: Workers) -> Iterator[Shards]:
+    """Room for a log of about this many rows x columns, which all the `workers` can reach."""
+    if workers.size is None and cells <= CELLS_IN_MEMORY:
         yield Shards()
         return
     with TemporaryDirectory(prefix="bnads-", ignore_cleanup_errors=True) as folder:
-        yield Shards(max(cells // _CELLS_A_SHARD + 1, 2 * (workers or 1)), Path(folder))
+        workers.check_shared(Path(folder))
+        yield Shards(max(cells // _CELLS_A_SHARD + 1, 2 * (workers.size or 1)), Path(folder))

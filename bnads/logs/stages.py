@@ -29,6 +29,13 @@ def read_count(batch: Batch, role: str) -> pl.Series:
     return _checked(batch, role, batch.numbers(role)).fill_null(0)
 
 
+def read_money(batch: Batch, role: str) -> pl.Series:
+    """A column of amounts, null where blank."""
+    amounts = batch.numbers(role)
+    batch.refuse(amounts.abs() > _MAX_COUNT, role, "is too large to be an amount. Fix the row.")
+    return amounts
+
+
 def _checked(batch: Batch, role: str, counts: pl.Series) -> pl.Series:
     batch.refuse(counts < 0, role, "is negative, which a count cannot be. Fix the row.")
     batch.refuse(counts > _MAX_COUNT, role, "is too large to be a count. Fix the row.")

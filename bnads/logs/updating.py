@@ -8,66 +8,98 @@ import polars as pl
 from bnads.core.errors import InputError
 from bnads.core.progress import Progress, quiet
 from bnads.logs.cells import tally
-from bnads.logs.counting import count_shards, summarise
+from bnads.logs.counting import count_shards
 from bnads.logs.counts import Counts
 from bnads.logs.delays import merge_delays
+from bnads.logs.ledger import ENTRY, by_day, overlapping_days
 from bnads.logs.options import LogOptions, Sources
+from bnads.logs.outcomes.events import ORPHAN
 from bnads.logs.reading import Reading, read_log
+from bnads.logs.summarising import summarise
+from bnads.logs.tables.times import INSTANT
 
 _SIZED = {"ad_count", "placement", "request"}  # roles that give each slate its own size
 _PART_OF_A_DAY = timedelta(hours=1)
+_RESTATE = "Pass --restate to replace those days."
 
 
 def update_counts(
-    counts: Counts, sources: Sources, options: LogOptions, *, restate: bool = False,
+    counts: Counts,
+    sources: Sources,
+    options: LogOptions,
+    *,
+    restate: bool = False,
     progress: Progress = quiet,
-) -> Counts:  # fmt: skip
+) -> Counts:
     """Add the rows that `counts` does not hold yet. `restate` replaces the log's days instead."""
     with read_log(sources, options, counts.layout, progress) as reading:
-        counting = reading.counting(None if restate else counts.ledger)
-        cells, delays, ledger = count_shards(reading, counting)
+        if not restate:
+            reading.skip_held(counts.ledger)
+        new = count_shards(reading)
     if restate:
-        counts = _without_days(counts, ledger, reading)
+        counts = _without_days(counts, new.ledger, reading)
     else:
-        ledger = _report_held(counting.held, ledger, reading)
-    parts = [counts.cells, cells]
+        _check_held(counts.ledger, new.ledger, reading)
+    parts = [counts.cells, new.cells]
     if not _SIZED & reading.layout.roles.keys():
         size = pl.concat([part["ad_count"] for part in parts]).max()
         parts = [part.with_columns(ad_count=pl.lit(size, pl.Int16)) for part in parts]
     cells = tally(parts, reading.layout)
-    earlier = counts.ledger
-    if reading.outcomes and not (
-        reading.found.fates.rows["orphan"] or counting.held["changed"].any()
-    ):
-        # These outcomes have nothing more for the earlier rows, which are thus known for longer.
-        current = pl.col("horizon") == pl.max("horizon")
-        later = pl.max_horizontal("horizon", pl.lit(reading.horizon(), earlier["horizon"].dtype))
-        earlier = earlier.with_columns(horizon=pl.when(current).then(later).otherwise("horizon"))
-    first_source = earlier.select(pl.max("source") + 1).item() or 0
-    ledger = pl.concat([earlier, ledger.with_columns(pl.col("source") + first_source)])
-    delays = merge_delays([counts.delays, delays])
-    return Counts(reading.layout, cells, delays, ledger, summarise(reading, cells, ledger))
+    ledger = pl.concat([_aged(counts.ledger, reading), _filed(counts.ledger, new.ledger, reading)])
+    delays = merge_delays([counts.delays, new.delays])
+    return Counts(
+        reading.layout, cells, delays, ledger, summarise(reading, cells, ledger, new.found)
+    )
 
 
-def _report_held(held: pl.DataFrame, ledger: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    """Say which rows were held already, and return the entries of days that bring new ones."""
-    entries = ledger.join(held, on=["source", "day"], how="left", nulls_equal=True)
-    fresh = entries.filter(pl.col("rows") > pl.col("held").fill_null(0))
-    for source, rows in sorted(held.group_by("source").agg(pl.sum("held")).iter_rows()):
-        name, new = reading.logs[source].table.name, reading.files[source].per_day.total() - rows
-        added = f"only its {new:,} new rows were added" if new else "nothing was added"
-        reading.remarks.append(f"The model already holds {rows:,} rows of {name}, so {added}.")
-    if days := held.filter("changed")["day"].n_unique():
-        remedy = "Pass --restate to replace those days."
+def _fresh(ledger: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """The entries that bring new rows, with `held`, and the `file` that each source grew from."""
+    entries = ledger.join(reading.held, on=ENTRY, how="left", nulls_equal=True)
+    entries = entries.with_columns(pl.col("held").fill_null(0), pl.min("file").over("source"))
+    return entries.filter(pl.col("rows") > pl.col("held")).sort(ENTRY)
+
+
+def _check_held(earlier: pl.DataFrame, ledger: pl.DataFrame, reading: Reading) -> None:
+    """Refuse, or remark on, a log that revises what the model holds rather than adding to it."""
+    fresh = _fresh(ledger, reading)
+    unmatched = fresh.filter(pl.col("held") == 0, pl.col("day").is_not_null())
+    for (source, file), days in unmatched.drop_nulls("file").group_by("source", "file"):
+        for day in overlapping_days(earlier.filter(source=file), days)["day"].sort():
+            raise InputError(
+                f"{reading.files.logs[source].table.name} is a file that the model holds, but "
+                f"its rows of {day} have changed, so adding them would count some twice. {_RESTATE}"
+            )
+    if changed := reading.held.filter("changed")["day"].n_unique():
         if fresh.is_empty():
-            raise InputError(f"The model holds these impressions with other outcomes. {remedy}")
-        reading.remarks.append(f"Days with held rows whose outcomes have changed: {days}. {remedy}")
-    elif reading.found.fates.rows["orphan"]:
+            raise InputError(f"The model holds these impressions with other outcomes. {_RESTATE}")
+        reading.remarks.append(f"Days whose held rows have new outcomes: {changed}. {_RESTATE}")
+    elif reading.found.fates.rows[ORPHAN]:
         reading.remarks.append(
-            "If the orphans are late outcomes of earlier days, update with those days' impressions "
-            "and --restate."
+            "If the orphans are late outcomes of earlier days, update with those days' "
+            "impressions and --restate."
         )
-    return fresh.select(ledger.columns)
+    if shared := overlapping_days(earlier, unmatched).height:
+        reading.remarks.append(
+            f"Days that had rows for the same hours, and now have both: {shared:,}. "
+            "If this log revises them, update again with --restate."
+        )
+
+
+def _filed(earlier: pl.DataFrame, ledger: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """The new entries. Those of a file that has grown are filed under its old number."""
+    unused = earlier.select(pl.max("source") + 1).item() or 0
+    source = pl.coalesce("file", pl.col("source") + unused)
+    return _fresh(ledger, reading).with_columns(source=source).select(ledger.columns)
+
+
+def _aged(earlier: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """If the new outcomes have nothing for the earlier rows, those are now known for longer."""
+    missed = reading.found.fates.rows[ORPHAN] or reading.held["changed"].any()
+    if missed or not reading.files.outcomes:
+        return earlier
+    current = pl.col("horizon") == pl.max("horizon")
+    later = pl.max_horizontal("horizon", pl.lit(reading.horizon, INSTANT))
+    return earlier.with_columns(horizon=pl.when(current).then(later).otherwise("horizon"))
 
 
 def _without_days(counts: Counts, ledger: pl.DataFrame, reading: Reading) -> Counts:
@@ -77,20 +109,14 @@ def _without_days(counts: Counts, ledger: pl.DataFrame, reading: Reading) -> Cou
             "--restate replaces days, so every row of this log and of the model's needs a time. "
             "Fit again on the whole log instead."
         )
-    whole = [pl.sum("stated:impressions").alias("shown"), pl.min("first"), pl.max("last")]
-    days = (
-        counts.ledger.group_by("day")
-        .agg(whole)
-        .join(ledger.group_by("day").agg(whole), on="day", suffix="_now")
-    )
-    cut = (pl.min("first_now") - pl.col("first") > _PART_OF_A_DAY) | (
-        pl.col("last") - pl.max("last_now") > _PART_OF_A_DAY
-    )
-    partial = days.filter(cut & (pl.col("shown_now") < pl.col("shown"))).sort("day")
+    days = by_day(counts.ledger).join(by_day(ledger), on="day", suffix="_now").sort("day")
+    starts_late = pl.lit(ledger["first"].min()) - pl.col("first") > _PART_OF_A_DAY
+    ends_early = pl.col("last") - pl.lit(ledger["last"].max()) > _PART_OF_A_DAY
+    partial = days.filter(starts_late | ends_early, pl.col("shown_now") < pl.col("shown"))
     for day in partial.iter_rows(named=True):
         raise InputError(
-            f"--restate replaces whole days (UTC), but this log has only {day['shown_now']:,.0f} "
-            f"of the {day['shown']:,.0f} impressions of {day['day']}, from {day['first_now']:%H:%M} "
+            f"--restate replaces whole days (UTC), but of the {day['shown']:,.0f} impressions of "
+            f"{day['day']} this log has {day['shown_now']:,.0f}, from {day['first_now']:%H:%M} "
             f"to {day['last_now']:%H:%M}. Add the rest of that day, or leave it out."
         )
     reading.remarks.append(
@@ -98,6 +124,5 @@ def _without_days(counts: Counts, ledger: pl.DataFrame, reading: Reading) -> Cou
         f"and now hold {days['shown_now'].sum():,.0f}."
     )
     kept = ~pl.col("day").is_in(days["day"].implode())
-    return replace(
-        counts, **{n: getattr(counts, n).filter(kept) for n in ("cells", "delays", "ledger")}
-    )
+    cells, delays, rest = (f.filter(kept) for f in (counts.cells, counts.delays, counts.ledger))
+    return replace(counts, cells=cells, delays=delays, ledger=rest)

@@ -48,9 +48,9 @@ class Workers:
         while futures:
             yield futures.pop().result()
 
-    def check_shared(self, folder: Path | None) -> None:
+    def check_shared(self, folder: Path) -> None:
         """Refuse a cluster whose workers cannot see the scratch folder."""
-        if self.client and folder and not all(self.client.run(Path.is_dir, folder).values()):
+        if self.client and not all(self.client.run(Path.is_dir, folder).values()):
             raise InputError(
                 f"The cluster's workers cannot see {folder.parent}. "
                 "Set TMPDIR to a folder that they and this machine share."
@@ -79,9 +79,11 @@ def start_workers(address: str | None) -> Iterator[Workers]:
         scheduler = address
         if address == "local":
             cluster = LocalCluster(
-                host="127.0.0.1", dashboard_address=None, threads_per_worker=1,
-                silence_logs=logging.CRITICAL, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            )  # fmt: skip
+                host="127.0.0.1",
+                threads_per_worker=1,
+                dashboard_address="127.0.0.1:0",
+                silence_logs=logging.CRITICAL,
+            )
             scheduler = stack.enter_context(cluster)
         try:
             client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)

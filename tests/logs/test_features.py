@@ -91,16 +91,23 @@ def test_a_column_is_left_out_by_its_shape(name, log, count, clean, same):
 
 
 def test_neither_name_nor_strength_makes_a_leak(log, count):
-    keen = pl.when(CLICKED | (ROW == ROW.filter(~CLICKED).first())).then(pl.lit("keen"))
+    keen = pl.when(CLICKED | (ROW.filter(~CLICKED).first() == ROW)).then(pl.lit("keen"))
     log = log.with_columns(spend=VISITOR % 3, segment=keen).drop("request")
     assert {"spend", "segment"} <= {feature.name for feature in count(log).layout.features}
 
 
 def test_numbers_in_count_rows_are_measures_unless_named(count):
     log = pl.DataFrame(
-        {"ad": ["a", "b"] * 3, "impressions": 100, "click": [0, 1, 2, 3, 4, 5], "device": list("xxyyzz"),
-         "cost": ["$1.50", "$2", "$3", "$4", "$5", " --"], "CTR": ["1%", "2%", "3%"] * 2, "tier": [1, 2, 3] * 2}
-    )  # fmt: skip
+        {
+            "ad": ["a", "b"] * 3,
+            "impressions": 100,
+            "click": [0, 1, 2, 3, 4, 5],
+            "device": list("xxyyzz"),
+            "cost": ["$1.50", "$2", "$3", "$4", "$5", " --"],
+            "CTR": ["1%", "2%", "3%"] * 2,
+            "tier": [1, 2, 3] * 2,
+        }
+    )
     counts = count(log)
     assert [feature.name for feature in counts.layout.features] == ["device"]
     assert all("measure" in why for why in counts.layout.left_out.values())
@@ -152,3 +159,8 @@ def test_counts_do_not_depend_on_the_hash_seed(log, save):
         for seed in "12"
     }
     assert len(outputs) == 1
+
+
+def test_a_stage_that_is_left_off_the_funnel_is_no_feature(log, count):
+    counts = count(log.drop("request"), stages=["apply", "approve"])
+    assert counts.layout.left_out == {"click": "an outcome that is not among the stages"}

@@ -13,6 +13,7 @@ from bnads.core.errors import InputError, LimitError
 
 STAMP = "%Y-%m-%d %H:%M:%S"
 COUNTS = "ad,impressions,click\ngold,1200,30\ntravel,800,10\n"
+DATED = "day,ad,impressions,click\n2024-03-01,gold,1200,30\n2024-03-01,travel,800,10\n"
 
 
 def csv(log, **options):
@@ -70,15 +71,32 @@ SAVED = {
     "lines of commas": lambda log: between_rows(log, ",,,,,,,,,\n"),
     "header again": lambda log: between_rows(log, csv(log.clear())),
     "comma after each row": lambda log: csv(log).replace("\n", ",\n"),
-    "comma after each row but the header": lambda log: csv(log).replace("\n", ",\n").replace(",\n", "\n", 1),
-    "titles": lambda log: '\ufeffAd report; all ads\n"March 10, 2024"\nDate,2024-04-01\n\n' + csv(log),
+    "comma after each row but the header": lambda log: (
+        csv(log).replace("\n", ",\n").replace(",\n", "\n", 1)
+    ),
+    "titles": lambda log: (
+        '\ufeffAd report; all ads\n"March 10, 2024"\nDate,2024-04-01\n\n' + csv(log)
+    ),
     "sep line": lambda log: "sep=;\n" + csv(log, separator=";"),
     "footer": lambda log: csv(log) + "\nReport generated on 1 April by Ads Manager\n",
     "index column": lambda log: log.to_pandas().to_csv(),
-    "repeated unused name": lambda log: csv(log.with_columns(a=pl.col("device"), b=1)).replace(",a,b", ",x,x"),
-    "header spellings": lambda log: csv(log.rename(
-        {"ad": "Ad ID", "click": " Clicks ", "apply": "applied", "approve": "Approved", "position": "POSITION",
-         "time": "Timestamp", "request": "requestId", "revenue": "Revenue (USD)"})),
+    "repeated unused name": lambda log: csv(log.with_columns(a=pl.col("device"), b=1)).replace(
+        ",a,b", ",x,x"
+    ),
+    "header spellings": lambda log: csv(
+        log.rename(
+            {
+                "ad": "Ad ID",
+                "click": " Clicks ",
+                "apply": "applied",
+                "approve": "Approved",
+                "position": "POSITION",
+                "time": "Timestamp",
+                "request": "requestId",
+                "revenue": "Revenue (USD)",
+            }
+        )
+    ),
     "european": european,
     "american": american,
     "whole numbers with a point": lambda log: csv(log.cast({pl.Int64: pl.Float64})),
@@ -88,9 +106,12 @@ SAVED = {
     "yes and blank": lambda log: in_words(log, "1", None),
     "label spellings": shouting,
     "positions from 0": lambda log: csv(log.with_columns(pl.col("position") - 1)),
-    "placements": lambda log: csv(log.with_columns(placement="3P" + pl.col("position").cast(pl.String)).drop("position")),
+    "placements": lambda log: csv(
+        log.with_columns(placement="3P" + pl.col("position").cast(pl.String)).drop("position")
+    ),
     "json lines": lambda log: log.write_ndjson(),
-}  # fmt: skip
+    "json lines with NaN": lambda log: log.write_ndjson().replace(":0.0}", ": NaN}\r"),
+}
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -106,8 +127,10 @@ def test_the_clean_log_has_the_right_counts(log, clean):
     gold = clean.cells.filter(ad="gold", position=2, **{"x:device": "mobile"})
     rows = log.filter(ad="gold", position=2, device="mobile")
     assert gold.select("impressions", "yes:apply", "revenue").sum().row(0) == (
-        rows.height, rows["apply"].sum(), rows["revenue"].sum(),
-    )  # fmt: skip
+        rows.height,
+        rows["apply"].sum(),
+        rows["revenue"].sum(),
+    )
 
 
 FRAMES = {
@@ -171,8 +194,11 @@ def test_json_lines_may_differ_in_keys_and_be_torn(save, count):
         save("\n".join([*lines[:2], lines[1][:30], *lines[2:], '{"ad": "caf']), "log.jsonl")
     )
     assert counts.cells.select("ad", "x:device", "yes:click").rows() == [
-        ("7", "(blank)", 0), ("7", "tv", 1), ("a", "(blank)", 1), ("a", "tv", 0),
-    ]  # fmt: skip
+        ("7", "(blank)", 0),
+        ("7", "tv", 1),
+        ("a", "(blank)", 1),
+        ("a", "tv", 0),
+    ]
     assert "cut short, and left out: 2" in str(counts.summary)
     assert counts.layout.left_out["explored"] == "written by the service"
 
@@ -185,10 +211,10 @@ def test_json_lines_may_differ_in_keys_and_be_torn(save, count):
         (COUNTS + "\nGrand Total,2000,40\n", 1),
         (COUNTS + ",2000,40\n", 1),
         (COUNTS.replace("click\n", "click\n,2000,40\n"), 1),
-        ("day,ad,impressions,click\n2024-03-01,gold,1200,30\n2024-03-01,travel,800,10\nTotal: All, --,2000,40\n", 1),
-        ("day,ad,impressions,click\n2024-03-01,,2000,40\n2024-03-01,gold,1200,30\n2024-03-01,travel,800,10\n", 1),
+        (DATED + "Total: All, --,2000,40\n", 1),
+        (DATED.replace("click\n", "click\n2024-03-01,,2000,40\n"), 1),
     ],
-)  # fmt: skip
+)
 @pytest.mark.parametrize("as_frame", [False, True])
 def test_totals_rows_are_left_out_and_reported(text, rows, as_frame, save, count):
     counts = count(pd.read_csv(save(text)) if as_frame else save(text))
@@ -232,9 +258,13 @@ def test_a_number_that_could_be_either_asks_for_the_decimal_mark(save, count):
         ("ad,position,click\na,1,0\nb,2,0\nc,4,0\n", [4, 4, 4]),
         ("request,ad,click\n1,a,0\n1,b,0\n", [1, 1]),
         ("ad,position,ad_count,click\na,0,2,0\nb,2,3,0\n", [2, 3]),
-        ("day,request,ad,position,click\n2024-03-01,1,a,1,0\n2024-03-01,1,b,2,0\n2024-03-02,1,c,1,0\n", [2, 2, 1]),
+        (
+            "day,request,ad,position,click\n"
+            "2024-03-01,1,a,1,0\n2024-03-01,1,b,2,0\n2024-03-02,1,c,1,0\n",
+            [2, 2, 1],
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_slate_is_as_long_as_its_largest_position(text, sizes, save, count):
     assert count(save(text)).cells["ad_count"].to_list() == sizes
 
@@ -248,9 +278,15 @@ def test_positions_from_zero_are_reported_and_judged_by_file(log, count, clean, 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Title\n\nad,position,ad_count,click\na,1,3,0\n\nb,4,3,0\n", "row 6, column 'position': '4' is past ad_count 3"),
+        (
+            "Title\n\nad,position,ad_count,click\na,1,3,0\n\nb,4,3,0\n",
+            "row 6, column 'position': '4' is past ad_count 3",
+        ),
         ("ad,placement,click\na,3P1,0\nb,3P4,0\n", "row 3, column 'placement': '3P4'"),
-        ("ad,position,ad_count,click\na,2,2,0\nb,0,2,0\n", "row 3, column 'position': '0' is not a position"),
+        (
+            "ad,position,ad_count,click\na,2,2,0\nb,0,2,0\n",
+            "row 3, column 'position': '0' is not a position",
+        ),
         ("ad,position,click\na,1.5,0\n", "row 2, column 'position': '1.5'"),
         ("ad,position,click\na,1,0\nb,,0\n", "row 3, column 'position': a blank"),
         ("ad,impressions,click\na,-5,0\n", "row 2, column 'impressions': '-5' is negative"),
@@ -260,7 +296,10 @@ def test_positions_from_zero_are_reported_and_judged_by_file(log, count, clean, 
         ("ad,click,propensity\na,0,1.2\n", "row 2, column 'propensity': '1.2'"),
         ("ad,click,revenue\na,1,inf\n", "'inf' is not a number"),
         ("ad,click,revenue\na,1,$5\na,1,€5\n", "mixes currencies"),
-        ('ad,click\n"a\nb",1\nc,maybe\n', "log.csv, row 3, column 'click': 'maybe' is not an outcome"),
+        (
+            'ad,click\n"a\nb",1\nc,maybe\n',
+            "log.csv, row 3, column 'click': 'maybe' is not an outcome",
+        ),
         ("ad,click\na,3\n", "--column impressions=NAME"),
         ("ad,click,device\na,1,tv\n,0,tv\nb,0,tv\n", "row 3, column 'ad': a blank"),
         ("ad,click,Clicks\na,1,1\n", "'click', 'Clicks' could each be click"),
@@ -277,9 +316,12 @@ def test_positions_from_zero_are_reported_and_judged_by_file(log, count, clean, 
         ('{"ad": "a", "click": 1}\n[1]\n', "row 2"),
         (b"PAR1 and then nothing", "Cannot read"),
         (b"PK\x03\x04 and then nothing", "Cannot read"),
-        (gzip.compress(("ad,click\n" + "".join(f"a{i},0\n" for i in range(999))).encode())[:-99], "cut off"),
+        (
+            gzip.compress(("ad,click\n" + "".join(f"a{i},0\n" for i in range(999))).encode())[:-99],
+            "cut off",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_bad_file_is_an_error_that_says_where(text, message, save, count):
     with pytest.raises(InputError) as caught:
         count(save(text))

@@ -181,3 +181,18 @@ def test_like_rows_with_no_id_are_separate_outcomes(log, count):
 def test_outcomes_that_cannot_be_placed_are_an_error(outcomes, message, log, save, count):
     with pytest.raises(InputError, match=message):
         count(log, outcomes=save(outcomes))
+
+
+def test_ids_match_as_a_spreadsheet_shows_them_but_not_once_it_has_rounded_them(log, save, count):
+    log = log.drop("apply", "approve").with_columns(click_id=pl.int_range(1000, 1600))
+    outcomes = 'click_id,event\n"1,001",apply\n1002.0,apply\n'
+    assert count(log, outcomes=save(outcomes)).totals["apply"] == 2
+    with pytest.raises(InputError, match=r"row 4.*spreadsheet has rounded"):
+        count(log, outcomes=save(outcomes + "1.23457E+17,apply\n"))
+    with pytest.raises(InputError, match="None of the 50 outcomes"):
+        count(log, outcomes=pl.DataFrame({"click_id": range(50), "event": "apply"}))
+
+
+def test_a_pending_that_is_sent_again_reopens_nothing(save, count):
+    outcomes = save(NETWORK + "a,approve,pending,2024-03-10,\n", "network.csv")
+    assert funnel(count(save(SHOWN), outcomes=outcomes)) == (4, 2, 1, 150)

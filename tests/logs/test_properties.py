@@ -20,16 +20,53 @@ from bnads.logs import (
 )
 
 ODD = st.sampled_from(
-    ["", " ", "--", "NA", "nan", "inf", "-1", "1e400", "1e30", "0.5", "1,234", "1.234,5", "$", "yes",
-     "pending", "Total", "3P1", "01/02/2024", "2024-13-45", "9999-12-31", '"', "\n", "\0", "東京", "^a$"]
-) | st.text(max_size=4)  # fmt: skip
+    [
+        "",
+        " ",
+        "--",
+        "NA",
+        "nan",
+        "inf",
+        "-1",
+        "1e400",
+        "1e30",
+        "0.5",
+        "1,234",
+        "1.234,5",
+        "$",
+        "yes",
+        "pending",
+        "Total",
+        "3P1",
+        "01/02/2024",
+        "2024-13-45",
+        "9999-12-31",
+        '"',
+        "\n",
+        "\0",
+        "東京",
+        "^a$",
+    ]
+) | st.text(max_size=4)
 USUAL = {
-    "ad": ["a", "B", "b"], "click": ["0", "1", "1"], "apply": ["0", "0", "1", ""], "position": "123",
-    "ad_count": "34", "impressions": ["1", "1", "20"], "request": "12", "click_id": "123456",
-    "time": ["2024-03-01", "2024-03-20 10:00"], "revenue": ["0", "2.5"], "device": "xy",
-    "income": ["10", "20"], "^x.*$": "xy", "bid": "12", "pays_on": ["click"],
-    "event": ["click", "apply", "hide"], "status": ["approved", "pending", "reversed"],
-}  # fmt: skip
+    "ad": ["a", "B", "b"],
+    "click": ["0", "1", "1"],
+    "apply": ["0", "0", "1", ""],
+    "position": "123",
+    "ad_count": "34",
+    "impressions": ["1", "1", "20"],
+    "request": "12",
+    "click_id": "123456",
+    "time": ["2024-03-01", "2024-03-20 10:00"],
+    "revenue": ["0", "2.5"],
+    "device": "xy",
+    "income": ["10", "20"],
+    "^x.*$": "xy",
+    "bid": "12",
+    "pays_on": ["click"],
+    "event": ["click", "apply", "hide"],
+    "status": ["approved", "pending", "reversed"],
+}
 LOG = [name for name in USUAL if name not in ("bid", "pays_on", "event", "status")]
 quick = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 

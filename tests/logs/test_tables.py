@@ -17,13 +17,22 @@ FEATURES = [FeatureSpec("device"), FeatureSpec("income", (50_000,))]
     "content",
     [
         "ad,bid,pays_on,advertiser,category\ncafé,1234.5,approve,Acme,NA\n007,0.5,impression,,\n",
-        'Our ads\n\nAd ID,Bid (USD),Pays On,Advertiser,Category\n\ncafé ,"$1,234.50",Approved,Acme,NA\n'
+        "Our ads\n\nAd ID,Bid (USD),Pays On,Advertiser,Category\n\n"
+        'café ,"$1,234.50",Approved,Acme,NA\n'
         "007,$.50,Impressions\nTotal,1235,,,\n",
-        "ad;bid;pays_on;advertiser;category\r\ncafé;1.234,50 €;approval;Acme;NA\r\n007;0,5;impression; --;\r\n".encode("cp1252"),
-        pd.DataFrame({"ad": ["café", "007"], "bid": [1234.5, 0.5], "pays_on": ["approve", "impression"],
-                      "advertiser": ["Acme", float("nan")], "category": ["NA", None]}),
+        b"ad;bid;pays_on;advertiser;category\r\ncaf\xe9;1.234,50 \x80;approval;Acme;NA\r\n"
+        b"007;0,5;impression; --;\r\n",
+        pd.DataFrame(
+            {
+                "ad": ["café", "007"],
+                "bid": [1234.5, 0.5],
+                "pays_on": ["approve", "impression"],
+                "advertiser": ["Acme", float("nan")],
+                "category": ["NA", None],
+            }
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_catalog_is_read_however_it_was_saved(content, save):
     source = content if isinstance(content, pd.DataFrame) else save(content)
     assert read_catalog(source, STAGES).ads == ADS
@@ -38,14 +47,17 @@ def test_a_catalog_may_use_the_names_of_the_log():
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("gold,1,click\nb,1,click\nGold,2,click\n", "row 4, column 'ad': 'Gold' is listed twice, also on row 2"),
+        (
+            "gold,1,click\nb,1,click\nGold,2,click\n",
+            "row 4, column 'ad': 'Gold' is listed twice, also on row 2",
+        ),
         ("gold,-1,click\n", "row 2, column 'bid': '-1'"),
         ("a,1,click\ngold,,\n", "row 3, column 'bid': a blank"),
         ("gold,1,sale\n", "row 2, column 'pays_on': 'sale'.*impression, click, apply, approve"),
         ("gold,1,200,click\n", "row 2: 4 cells"),
         ("", "no rows"),
     ],
-)  # fmt: skip
+)
 def test_a_bad_catalog_is_an_error_that_says_where(rows, message, save):
     with pytest.raises(InputError, match=f"ads.csv.*{message}"):
         read_catalog(save("ad,bid,pays_on\n" + rows, "ads.csv"), STAGES)
@@ -63,6 +75,7 @@ def test_without_a_catalog_ads_pay_their_mean_revenue_or_one(count):
         "device,income,region\ntv,52000,NA\n,,\n01,,\n",
         'Visitors\n\n Device ,INCOME,region\n\ntv ,"$52,000",NA\n,,\n01,n/a,\n\n',
         "device;income;region\ntv;52.000,00;NA\n;;\n01; --;\n".encode("utf-16"),
+        "device\tincome\tregion\ntv\t52\u00a0000\tNA\n\t\t\n01\t\t\n",
         '{"device": "tv", "income": 52000, "region": "NA"}\n{}\n{"device": "01"}\n',
     ],
 )
@@ -72,6 +85,11 @@ def test_visitors_are_read_however_they_were_saved(content, save):
         "income": ["52000", None, None],
         "region": ["NA", None, None],
     }
+
+
+def test_rows_of_bare_separators_are_no_visitors_where_the_others_have_ids(save):
+    visitors = read_visitors(save("id,device\n1,tv\n2,\n,\n,\n"), FEATURES)
+    assert visitors.rows() == [("1", "tv"), ("2", None)]
 
 
 def test_a_frame_of_visitors_keeps_every_row():

@@ -75,28 +75,45 @@ def test_files_held_apart_are_known_when_joined(log, count):
 
 
 def test_a_sliding_export_adds_only_its_new_days(log, count, same):
-    first = count(log.filter(DAY < date(2024, 3, 16)))
+    first = count(log.filter(date(2024, 3, 16) > DAY))
     same(
-        update(first, log.filter(DAY > date(2024, 3, 12))),
+        update(first, log.filter(date(2024, 3, 12) < DAY)),
         count(log, declared=first.layout.features),
     )
 
 
-def test_a_log_laid_out_alike_with_other_outcomes_or_visitors_is_new(log, count):
-    log = log.drop("time")
+def test_a_log_laid_out_alike_is_new_unless_its_ids_say_otherwise(log, count):
+    with pytest.raises(InputError, match="other outcomes"):
+        update(count(log.drop("time")), log.drop("time").with_columns(approve=0))
+    log = log.drop("time", "request")
     first = count(log)
     assert update(first, log.with_columns(approve=0)).totals["impressions"] == 1200
     assert update(first, log.with_columns(device=pl.lit("tv"))).totals["impressions"] == 1200
 
 
+def test_a_report_whose_last_day_has_been_revised_says_to_restate(count):
+    report = pl.DataFrame({"day": ["2024-03-01", "2024-03-02"], "ad": "a", "click": 1})
+    report = report.join(pl.DataFrame({"impressions": range(1, 41)}), how="cross")
+    revised = report.with_columns(pl.col("impressions") + (pl.col("day") == "2024-03-02"))
+    with pytest.raises(InputError, match=r"rows of 2024-03-02 have changed.*--restate"):
+        update(count(report), revised)
+    assert update(count(report), revised, restate=True).totals == count(revised).totals
+
+
+def test_a_copy_among_the_files_of_one_fit_counts_once(log, save, count, clean, same):
+    counts = count([save(log), save(log, "log (1).csv")])
+    same(counts, clean)
+    assert "log (1).csv, so nothing was added" in str(counts.summary)
+
+
 def test_restating_replaces_those_days(log, clean, count, same):
-    recent = DAY >= date(2024, 3, 17)
+    recent = date(2024, 3, 17) <= DAY
     early = count(
         log.with_columns(
             pl.when(recent).then(0).otherwise(pl.col("approve", "revenue")).name.keep()
         )
     )
-    with pytest.raises(InputError, match="other outcomes. Pass --restate"):
+    with pytest.raises(InputError, match=r"other outcomes\. Pass --restate"):
         update(early, log.filter(recent))
     restated = update(early, log.filter(recent), restate=True)
     same(restated, clean)
@@ -106,7 +123,7 @@ def test_restating_replaces_those_days(log, clean, count, same):
 
 def test_restating_needs_whole_days(log, clean, count):
     with pytest.raises(InputError, match="whole days"):
-        update(clean, log.filter(DAY == date(2024, 3, 12)).head(9), restate=True)
+        update(clean, log.filter(date(2024, 3, 12) == DAY).head(9), restate=True)
     with pytest.raises(InputError, match="needs a time"):
         update(count(log.drop("time")), log, restate=True)
 
@@ -143,3 +160,14 @@ def test_counts_know_whether_they_hold_rows(dropped, log, make_log, count):
     assert holds(log[200:400])
     assert holds(pl.concat([log, make_log(seed=2, first=500)]))
     assert not holds(make_log(seed=2, first=500))
+
+
+def test_counts_know_rows_that_lost_their_times_or_overlap_in_part(log, count):
+    def holds(fitted, frame):
+        counts = count(fitted, features=["device"])
+        return counts.holds(read_rows(frame, LogOptions(), layout=counts.layout))
+
+    assert holds(log, log.drop("time"))
+    shuffled = log.drop("time").sample(fraction=1, shuffle=True, seed=0).with_columns(ad_count=3)
+    assert holds(shuffled[:420], shuffled[300:])
+    assert not holds(shuffled[:300], shuffled[300:])

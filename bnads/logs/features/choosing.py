@@ -1,19 +1,18 @@
 """Judging each column by its shape: a feature, or left out, and why."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
-from bnads.core.errors import InputError, LimitError
+from bnads.core.errors import LimitError
 from bnads.core.limits import MAX_FEATURES, MAX_LABELS, check_limit
 from bnads.logs.features.bins import round_edges
 from bnads.logs.features.profile import MOST_LABELS, Profile
-from bnads.logs.layout import IGNORED, FeatureSpec, Layout
+from bnads.logs.layout import FeatureSpec
 from bnads.logs.options import LogOptions
-from bnads.logs.plan import File, other_columns
-from bnads.logs.roles import BOOKKEEPING
 from bnads.logs.tables.numbers import to_numbers
 from bnads.logs.tables.table import column_key
 
@@ -21,90 +20,17 @@ ID = "an id"
 LEAK = "it leaks the outcome, as it leaves its usual value only where a stage happened"
 POOLING_ROWS = 2_000_000  # In a larger log, rare labels are pooled while counting, to save memory.
 _FEW_NUMBERS = 12  # So few are labels, such as tiers or months.
+_FEW_WORDS = 5
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|key|hash))$|[a-z]I[dD]$")
 _CODE_NAME = re.compile(r"(?i)zip|postal|postcode|(^|[\W_])(code|dma|fips)$")
 
 
-@dataclass
-class Columns:
-    """The columns that play no role, as the options and headers sort them."""
+class Choice(NamedTuple):
+    """The features, why each other column is left out, and doubts about those the user chose."""
 
-    candidates: dict[str, str] = field(default_factory=dict)  # key -> name
-    left_out: dict[str, str] = field(default_factory=dict)  # name -> why
-    readable: dict[str, str] = field(default_factory=dict)  # key -> name, candidate or not
-
-
-def sort_columns(logs: Sequence[File], options: LogOptions, layout: Layout | None) -> Columns:
-    """Set aside the columns that cannot be features, whatever their values."""
-    fixed = layout.features if layout else options.declared
-    spelt = [
-        *(options.features or ()),
-        *(layout.left_out if layout else ()),
-        *(f.name for f in fixed),
-    ]
-    wanted = {column_key(name) for name in (*(options.features or ()), *(f.name for f in fixed))}
-    ignored, barred = (
-        set(map(column_key, names or ())) for names in (options.ignore, options.barred)
-    )
-    unreadable = _unreadable(logs)
-    columns = Columns()
-    for key, name in other_columns(logs, spelt).items():
-        if key in wanted and key in unreadable and key not in ignored:
-            raise InputError(f"The column {name!r} cannot be a feature: {unreadable[key]}.")
-        reasons = {
-            "barred by the expert": key in barred,
-            IGNORED: key in ignored,
-            unreadable.get(key, ""): key in unreadable,
-            "not a feature of the model": layout is not None and key not in wanted,
-            "not in --features": options.features is not None and key not in wanted,
-            "written by the service": key in BOOKKEEPING and key not in wanted,
-        }
-        if why := next((why for why, applies in reasons.items() if applies), None):
-            columns.left_out[name] = why
-        else:
-            columns.candidates[key] = name
-        if key not in unreadable and key not in barred:
-            columns.readable[key] = name
-    _check_features(logs, options, layout, columns)
-    return columns
-
-
-def _unreadable(logs: Sequence[File]) -> dict[str, str]:
-    found = {}
-    for file in logs:
-        for key, indexes in file.others().items():
-            if len(indexes) > 1:
-                found[key] = "two columns have this name"
-            elif file.table.head[str(indexes[0])].dtype.is_nested():
-                found[key] = "it holds lists"
-    return found
-
-
-def _check_features(
-    logs: Sequence[File], options: LogOptions, layout: Layout | None, columns: Columns
-) -> None:
-    remedy = "Choose some with --features A,B."
-    check_limit(
-        "columns that could be features", len(columns.candidates), 10 * MAX_FEATURES, remedy
-    )
-    for name in options.features or ():
-        if column_key(name) not in columns.candidates and name not in columns.left_out:
-            raise InputError(f"{name!r} plays a role, so it cannot be in --features too.")
-    if layout is None or not layout.roles:
-        return
-    known = {column_key(feature.name): feature.name for feature in layout.features}
-    if options.features is not None and set(map(column_key, options.features)) != set(known):
-        raise InputError(
-            "A model's features are fixed by its first fit. To change them, fit again."
-        )
-    excused = set(map(column_key, (*layout.absent, *(options.ignore or ()))))
-    for file in logs:
-        for key in sorted(known.keys() - file.others().keys() - excused):
-            if not file.table.sparse:
-                raise InputError(
-                    f"{file.table.name} has no column for the model's feature {known[key]!r}. "
-                    f"Add it, or pass --ignore {known[key]} to count it as blank."
-                )
+    features: list[FeatureSpec]
+    left_out: dict[str, str]
+    doubts: list[str]
 
 
 @dataclass(frozen=True)
@@ -116,10 +42,8 @@ class Judge:
     requests: int  # or rows, where the log does not say which were shown together
     shared_requests: int  # those with more than one row
 
-    def choose(
-        self, profiles: Mapping[str, Profile]
-    ) -> tuple[list[FeatureSpec], dict[str, str], list[str]]:
-        """The features; why each other column is left out; and doubts about those the user chose."""
+    def choose(self, profiles: Mapping[str, Profile]) -> Choice:
+        """Judge every candidate, but keep those that the user or an expert named."""
         features = {spec.name: spec for spec in self.options.declared}
         left_out, doubts = {}, []
         for name, profile in profiles.items():
@@ -133,7 +57,8 @@ class Judge:
                 doubts.append(f"{name} is a feature as asked, but {why}.")
             features[name] = _feature(name, profile)
         check_limit("features", len(features), MAX_FEATURES, "Choose some with --features A,B.")
-        return sorted(features.values(), key=lambda spec: column_key(spec.name)), left_out, doubts
+        ordered = sorted(features.values(), key=lambda spec: column_key(spec.name))
+        return Choice(ordered, left_out, doubts)
 
     def _fault(self, name: str, profile: Profile) -> str | None:
         tallies, labels = profile.tallies, profile.labels
@@ -149,11 +74,11 @@ class Judge:
             return "it holds dates"
         if self._is_id(name, profile):
             return ID
-        if _is_number(name, profile):
-            if self.counted:
-                return "a measure; name it in --features if it describes the visitor"
-            if tallies["rows"] - tallies["nothing"] < min(200, 0.02 * tallies["rows"]):
-                return "it is nearly always 0 or blank"
+        number = _is_number(name, profile)
+        if self.counted and (number or tallies["fractions"] > tallies["words"]):
+            return "a measure; name it in --features if it describes the visitor"
+        if number and tallies["rows"] - tallies["nothing"] < min(200, 0.02 * tallies["rows"]):
+            return "it is nearly always 0 or blank"
         return None
 
     def _leaks(self, profile: Profile) -> bool:
@@ -165,7 +90,7 @@ class Judge:
         if usual == "":
             share = profile.tallies["nothing"] / rows
         elif profile.labels is not None:
-            share = profile.labels.filter(pl.col("key") == usual)["rows"].sum() / rows
+            share = profile.labels.filter(pl.col("key") == usual)["rows"].item() / rows
         else:
             return False
         if usual and share < 2 / 3:
@@ -184,29 +109,22 @@ class Judge:
         if not unique or tallies["fractions"]:
             return False
         low, high = profile.numbers.select(low=pl.min("number"), high=pl.max("number")).row(0)
-        serial = high - low < 1.1 * self.requests and count >= min(
-            0.95 * self.requests, MOST_LABELS
-        )
-        serial |= high - low < 1.1 * tallies["rows"] and count >= min(
-            0.95 * tallies["rows"], MOST_LABELS
-        )
+        sizes = (self.requests, tallies["rows"])
+        serial = any(high - low < 1.1 * n and count >= min(0.95 * n, MOST_LABELS) for n in sizes)
         return serial or low >= 1e7
 
 
 def _is_number(name: str, profile: Profile) -> bool:
     """Whether a column is a quantity, perhaps with a word such as `unknown` here and there."""
     tallies = profile.tallies
-    if (
-        _ID_NAME.search(name)
-        or _CODE_NAME.search(name)
-        or tallies["padded"]
-        or not tallies["numbers"]
-    ):
+    coded = _ID_NAME.search(name) or _CODE_NAME.search(name) or tallies["padded"]
+    if coded or not tallies["numbers"]:
         return False
-    if tallies["words"] <= 0.02 * tallies["numbers"] or profile.labels is None:
-        return tallies["words"] <= 0.02 * tallies["numbers"]
-    words = to_numbers(profile.labels["key"]).is_nan().sum()
-    return words <= 5 and profile.numbers.height > _FEW_NUMBERS
+    if tallies["words"] <= 0.02 * tallies["numbers"]:
+        return True
+    if profile.labels is None or profile.numbers.height <= _FEW_NUMBERS:
+        return False
+    return to_numbers(profile.labels["key"]).is_nan().sum() <= _FEW_WORDS
 
 
 def _feature(name: str, profile: Profile) -> FeatureSpec:

@@ -15,13 +15,16 @@ import polars as pl
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_EVENT_KINDS, check_limit
 from bnads.logs import stages as funnel
+from bnads.logs.files import File, Settings
 from bnads.logs.impressions import hashed
-from bnads.logs.plan import File, Settings, missing_role
 from bnads.logs.roles import stage_named
 from bnads.logs.shards import Shards
-from bnads.logs.tables.labels import MISSING, by_value, distinct, label_keys, words
 from bnads.logs.tables.batches import Batch
+from bnads.logs.tables.labels import MISSING, by_value, distinct, label_keys, words
 from bnads.logs.tables.times import INSTANT
+
+FATES = ("used", "pending", "duplicate", "reversed", "orphan", "not a stage", "after --as-of")
+USED, PENDING, DUPLICATE, REVERSED, ORPHAN, NO_STAGE, TOO_LATE = FATES
 
 
 class Status(IntEnum):
@@ -51,19 +54,18 @@ class Fates:
     """What became of outcome rows, and of the money on them."""
 
     rows: Counter[str] = field(default_factory=Counter)
-    money: dict[str, float] = field(default_factory=dict)
+    money: dict[str, float] = field(default_factory=lambda: dict.fromkeys(FATES, 0.0))
 
     def add(self, events: pl.DataFrame, fate: str | pl.Expr, money: str = "revenue") -> None:
         """Record each event's `fate`, and the amount in its column `money`."""
         fates = events.with_columns(fate=pl.lit(fate) if isinstance(fate, str) else fate)
         for name, rows, amount in fates.group_by("fate").agg(pl.len(), pl.sum(money)).iter_rows():
-            self.merge(Fates(Counter({name: rows}), {name: amount}))
+            self.rows[name] += rows
+            self.money[name] += amount
 
-    def merge(self, other: Fates) -> None:
-        """Add another task's record to this one."""
-        self.rows.update(other.rows)
-        for name, amount in other.money.items():
-            self.money[name] = self.money.get(name, 0.0) + amount
+    def __add__(self, other: Fates) -> Fates:
+        money = {fate: self.money[fate] + other.money[fate] for fate in FATES}
+        return Fates(self.rows + other.rows, money)
 
 
 @dataclass
@@ -94,7 +96,7 @@ def join_key(file: File, log_roles: Collection[str], outcomes: Sequence[File]) -
                 "to use these outcomes by ad alone."
             )
     if "ad" not in file.roles:
-        raise InputError(missing_role(file.table, "click_id", ", or give it request and ad"))
+        raise file.lacks("click_id", ", or give it request and ad")
     return None
 
 
@@ -109,7 +111,7 @@ class EventsPass:
     def __call__(self, task: tuple[int, File, str | None]) -> EventsReport:
         number, file, key = task
         if "event" not in file.roles and not file.roles.keys() & set(self.settings.stages):
-            raise InputError(missing_role(file.table, "event", ", or add one that holds the stage"))
+            raise file.lacks("event", ", or add one that holds the stage")
         report = EventsReport()
         frames = self._frames(file, key, report)
         if key is None:
@@ -131,8 +133,6 @@ class EventsPass:
 
     def _frames(self, file: File, key: str | None, report: EventsReport) -> Iterator[pl.DataFrame]:
         before = self.settings.before
-        if before and "time" not in file.roles:
-            raise InputError(missing_role(file.table, "time", ", which --as-of needs"))
         for batch in self.settings.batches(
             file, "event" if "event" in file.roles else key or "ad", report.notes
         ):
@@ -142,7 +142,7 @@ class EventsPass:
                 "kinds of event", len(report.kinds), MAX_EVENT_KINDS, "Check --column event=NAME."
             )
             if before:
-                report.fates.add(events.filter(pl.col("time") >= before), "after --as-of")
+                report.fates.add(events.filter(pl.col("time") >= before), TOO_LATE)
                 events = events.filter(pl.col("time") < before)
             report.latest.extend(events.select(pl.max("time").drop_nulls()).to_series())
             yield events
@@ -162,13 +162,9 @@ class EventsPass:
             batch.refuse(status.is_null(), "status", why)
             columns["status"] = status
         if "time" in batch:
-            columns["time"] = batch.times("time")
-            if self.settings.before:
-                batch.refuse(
-                    columns["time"].is_null(), "time", "is not a time, which --as-of needs."
-                )
+            columns["time"] = self.settings.times(batch)
         if "revenue" in batch:
-            columns["revenue"] = batch.numbers("revenue")
+            columns["revenue"] = funnel.read_money(batch, "revenue")
         if "count" in batch:
             columns["count"] = funnel.read_count(batch, "count")
         events = pl.DataFrame(height=batch.frame.height).with_columns(
@@ -194,7 +190,7 @@ class EventsPass:
         return texts.spread(kinds)
 
     def _from_stage_columns(self, batch: Batch, events: pl.DataFrame) -> pl.DataFrame:
-        """A file with a column a stage: an event for each that happened, the last with the money."""
+        """With a column a stage: an event for each that happened, the last with the money."""
         parts = []
         later = pl.repeat(False, events.height, eager=True)
         for stage in (stage for stage in reversed(self.settings.stages) if stage in batch):

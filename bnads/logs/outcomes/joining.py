@@ -3,12 +3,22 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import inf
 
 import polars as pl
 
 from bnads.core.errors import InputError
-from bnads.logs.outcomes.events import Fates, Status
+from bnads.logs.outcomes.events import (
+    DUPLICATE,
+    NO_STAGE,
+    ORPHAN,
+    PENDING,
+    REVERSED,
+    USED,
+    Fates,
+    Status,
+)
 from bnads.logs.shards import Shards
 from bnads.logs.stages import implied_note
 from bnads.logs.tables.labels import by_value, folded
@@ -63,7 +73,7 @@ def join_events(
 ) -> pl.DataFrame:
     """One row for each impression and kind of event: `at`, `event`, `yes`, `pending`, ..."""
     events = _placed(rows, events)
-    fates.add(events.filter(pl.col("at").is_null()), "orphan")
+    fates.add(events.filter(pl.col("at").is_null()), ORPHAN)
     latest = settle_statuses(events.drop_nulls("at"), ["at", "event", "transaction"], stages, fates)
     return latest.group_by("at", "event").agg(
         yes=pl.col("count").filter(_STANDS).sum().clip(0, 1),
@@ -128,23 +138,20 @@ def settle_statuses(
         priced=pl.when(pl.col("revenue").is_not_null()).then("group"),
     )
     repeated = pl.when(~pl.col("priced").is_last_distinct()).then("revenue")
-    fates.add(events.with_columns(repeated).filter(~pl.col("last")), "duplicate")
+    fates.add(events.with_columns(repeated).filter(~pl.col("last")), DUPLICATE)
     latest = events.filter("last")
     fate = (
-        pl.when(~pl.col("event").is_in(list(stages))).then(pl.lit("not a stage"))
-        .when(pl.col("status") == Status.UNDONE.value).then(pl.lit("reversed"))
-        .when(_PENDING).then(pl.lit("pending"))
-        .otherwise(pl.lit("used"))
+        pl.when(~pl.col("event").is_in(list(stages))).then(pl.lit(NO_STAGE))
+        .when(pl.col("status") == Status.UNDONE.value).then(pl.lit(REVERSED))
+        .when(_PENDING).then(pl.lit(PENDING))
+        .otherwise(pl.lit(USED))
     )  # fmt: skip
     fates.add(latest, fate, money="credited")
     return latest
 
 
-def apply_events(
-    rows: pl.DataFrame, joined: pl.DataFrame, stages: Sequence[str], logged: Collection[str],
-    notes: Counter[str],
-) -> pl.DataFrame:  # fmt: skip
-    """Write joined events over what the log says. `logged` stages have a column in the log."""
+def apply_events(rows: pl.DataFrame, joined: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:
+    """Write joined events over what the log says."""
     logged_revenue, event_revenue = pl.col("revenue"), pl.lit(0.0)
     changes = []
     for stage in stages:
@@ -161,8 +168,18 @@ def apply_events(
         restated = (stated > 0) & (pl.lit(event["priced"]) | (pl.lit(event["yes"]) == 0))
         logged_revenue = pl.when(restated).then(0.0).otherwise(logged_revenue)
         event_revenue += pl.lit(event["revenue"]).fill_null(0)
-    rows = rows.with_columns(*changes, revenue=logged_revenue + event_revenue)
-    for earlier, later in reversed(list(zip(stages, stages[1:], strict=False))):
+    return rows.with_columns(*changes, revenue=logged_revenue + event_revenue)
+
+
+def imply_events(
+    rows: pl.DataFrame,
+    joined: pl.DataFrame,
+    stages: Sequence[str],
+    logged: Collection[str],
+    notes: Counter[str],
+) -> pl.DataFrame:
+    """State the stages before a pending event, and those not `logged` before one that stands."""
+    for earlier, later in reversed(list(pairwise(stages))):
         proof = pl.lit(_by_row(joined, later, rows.height)["pending"]).cast(pl.Float64)
         if earlier not in logged:
             proof = pl.max_horizontal(proof, f"stated:{later}")

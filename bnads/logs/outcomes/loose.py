@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bnads.logs.outcomes.events import Fates, Status
+from bnads.logs.outcomes.events import ORPHAN, Fates, Status
 from bnads.logs.outcomes.joining import settle_statuses
 from bnads.logs.tables.labels import by_value, folded
 
@@ -23,14 +23,17 @@ def ad_totals(rows: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:
 
 
 def loose_shares(
-    events: pl.DataFrame, totals: pl.DataFrame, stages: Sequence[str], fates: Fates,
+    events: pl.DataFrame,
+    totals: pl.DataFrame,
+    stages: Sequence[str],
+    fates: Fates,
     notes: Counter[str],
-) -> pl.DataFrame:  # fmt: skip
+) -> pl.DataFrame:
     """By ad and stage: the shares of open rows that become yes and pending, and money a yes."""
     events = events.join(totals.select("ad_key", "day"), on="ad_key", how="left")
     early = (pl.col("time").dt.date() < pl.col("day")).fill_null(False)
     placed = pl.col("ad_key").is_in(totals["ad_key"].implode()).fill_null(False) & ~early
-    fates.add(events.filter(~placed), "orphan")
+    fates.add(events.filter(~placed), ORPHAN)
     # Two rows alike may be two conversions. Only a transaction id shows that they are one.
     events = events.filter(placed).with_columns(
         own=pl.when(pl.col("transaction").is_null()).then(pl.int_range(pl.len()))

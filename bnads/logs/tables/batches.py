@@ -125,6 +125,10 @@ class Batch:
         if not texts.str.contains(r"[^0-9A-Za-z_-]|^-*$|^null$|^NULL$").any():
             return texts
         texts = tidy(texts)
+        grouped = texts.str.contains(r"^[1-9]\d{0,2}([,.\s]\d{3})+$")  # as a spreadsheet shows 1234
+        texts = (
+            texts.str.replace_all(r"\D", "").zip_with(grouped, texts) if grouped.any() else texts
+        )
         why = "is an id that a spreadsheet has rounded. Export the column again, as text."
         self.refuse(texts.str.contains(r"^\d\.\d+[eE]\+?[1-9]\d$"), column, why)
         return texts.replace(["", "NULL", "null", "\\N"], None)
@@ -158,10 +162,10 @@ class Batch:
         """Numbers: null where blank, and NaN where a cell is no number."""
         cells = self.cells(column)
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-            numbers = cells.cast(pl.Float64).fill_nan(None)
-            return numbers.set(numbers.is_infinite().fill_null(False), float("nan"))
-        if cells.dtype == pl.String and (numbers := self._plain(cells)) is not None:
-            return numbers
+            typed = cells.cast(pl.Float64).fill_nan(None)
+            return typed.set(typed.is_infinite().fill_null(False), float("nan"))
+        if cells.dtype == pl.String and (plain := self._plain(cells)) is not None:
+            return plain
         texts = distinct(cells)
         if (numbers := self._plain(texts.values)) is None:
             self.notation.check_currency(self._index(column), texts.values)
@@ -176,8 +180,8 @@ class Batch:
     def _mark(self, column: Column, texts: pl.Series) -> str:
         if (mark := self.notation.decimal_mark(texts)) is None:
             unsure = bare(as_strings(self.cells(column))).str.contains(AMBIGUOUS)
-            why = "is ambiguous: the mark may be for decimals or thousands. Pass --decimal . or ,"
-            self.refuse(unsure, column, f"{why} to name the decimal mark.")
+            why = "is ambiguous: the mark may be for decimals or thousands. "
+            self.refuse(unsure, column, f"{why}Drop any thousands marks, or pass --decimal MARK.")
         return mark or "."
 
     def numbers(self, column: Column) -> pl.Series:

@@ -28,9 +28,15 @@ _FEW_VALUES = 100  # A column with so few in its first rows is quicker to read a
 
 
 def open_delimited(
-    path: Path, name: str, encoding: str, lines: list[str], known: Collection[str], size: int,
-    *, skip_empty_lines: bool,
-) -> Table:  # fmt: skip
+    path: Path,
+    name: str,
+    encoding: str,
+    lines: list[str],
+    known: Collection[str],
+    size: int,
+    *,
+    skip_empty_lines: bool,
+) -> Table:
     """A delimited file that starts with `lines`. Its separator is the one that gives a header."""
     headers = {
         mark: find_header([row for _, row in _records(lines[:TITLE_ROWS], mark)], known)
@@ -116,15 +122,20 @@ class _File:
             reader = pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=2**21, skip_rows=self.header_line,
-                    column_names=schema.names, encoding=self.encoding,
+                    use_threads=False,
+                    block_size=2**21,
+                    skip_rows=self.header_line,
+                    column_names=schema.names,
+                    encoding=self.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True, invalid_row_handler=set_aside,
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=set_aside,
                     ignore_empty_lines=self.skip_empty_lines,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=schema),
-            )  # fmt: skip
+            )
             held: list[pa.RecordBatch] = []
             for block in reader:
                 if sum(map(len, held)) >= BATCH_ROWS:

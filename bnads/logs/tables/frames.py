@@ -87,6 +87,7 @@ def open_workbook(path: Path, name: str, known: Collection[str]) -> Table:
 
 
 def _batches(frame: pl.DataFrame | pl.LazyFrame, first_row: int) -> Iterator[pl.DataFrame]:
+    blocks: Iterator[pl.DataFrame]
     if isinstance(frame, pl.LazyFrame):
         blocks = frame.collect_batches(chunk_size=BATCH_ROWS)
     else:

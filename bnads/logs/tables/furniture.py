@@ -95,7 +95,7 @@ def _adds_up(row: list[str], body: pl.DataFrame) -> bool:
     for decimal in ".,":
         for number, cells in zip(to_numbers(pl.Series(row), decimal), body, strict=True):
             if number is not None and number > 1:
-                total = to_numbers(cells, decimal).fill_nan(None).sum()
+                total = float(to_numbers(cells, decimal).fill_nan(None).sum())
                 if (
                     total
                     and 0.99 * total <= number

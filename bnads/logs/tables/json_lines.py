@@ -1,7 +1,8 @@
 """JSON Lines, in which keys may differ from line to line and a crash may have cut a line short."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from bnads.core.errors import InputError
 from bnads.logs.tables.table import BATCH_ROWS, HEAD_ROWS, ROW, Table
 from bnads.logs.tables.text import open_text
 
+_NAN = re.compile(r'(":\s*)NaN(?=\s*[,}])')
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -24,7 +26,7 @@ def open_json_lines(path: Path, name: str, encoding: str) -> Table:
     skipped: dict[int, bool] = {}  # line -> whether it was cut short, rather than empty
     count = 0
     with open_text(path, encoding) as text:
-        for count, line in enumerate(text, 1):
+        for count, line in _lines(text):
             record = _record(line, name, count)
             if record is None:
                 skipped[count] = bool(line.strip())
@@ -43,6 +45,12 @@ def open_json_lines(path: Path, name: str, encoding: str) -> Table:
     torn = sum(skipped.values())
     notes = (f"Lines of {name} that were cut short, and left out: {torn:,}.",) if torn else ()
     return Table(name, (*flat, *fields), file.batches, head, count, sparse=True, notes=notes)
+
+
+def _lines(text: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Numbered lines, with null for the NaN that Python writes where a value is missing."""
+    for number, line in enumerate(text, 1):
+        yield number, (_NAN.sub(r"\1null", line) if "NaN" in line else line).rstrip()
 
 
 def _record(line: str, name: str, number: int) -> dict[str, Any] | None:
@@ -74,8 +82,8 @@ class _File:
             cells += [pl.nth(len(schema)).struct[i] for i in range(len(fields))]
             schema[key] = pl.Struct(dict.fromkeys(fields, pl.String))
         with open_text(self.path, self.encoding) as text:
-            kept = (p for p in enumerate(islice(text, self.lines), 1) if p[0] not in self.skipped)
+            kept = (p for p in islice(_lines(text), self.lines) if p[0] not in self.skipped)
             while schema and (block := dict(islice(kept, rows))):
-                frame = pl.read_ndjson("".join(block.values()).encode(), schema=schema)
+                frame = pl.read_ndjson("\n".join(block.values()).encode(), schema=schema)
                 batch = frame.select(cell.alias(str(i)) for i, cell in enumerate(cells))
                 yield batch.with_columns(pl.Series(ROW, list(block)))

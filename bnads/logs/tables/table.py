@@ -37,9 +37,13 @@ class Table:
         """A column, or one cell of it, as an error names it."""
         return f"{self.name}{f', row {row:,}' if row else ''}, column {self.header[index]!r}"
 
-    def named(self) -> dict[int, str]:
+    def by_key(self) -> dict[str, list[int]]:
         """The columns that have a name, which an index written by pandas does not."""
-        return {i: name for i, name in enumerate(self.header) if not _UNNAMED.fullmatch(fold(name))}
+        found: dict[str, list[int]] = {}
+        for index, name in enumerate(self.header):
+            if not _UNNAMED.fullmatch(fold(name)):
+                found.setdefault(column_key(name), []).append(index)
+        return found
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,129 @@
+"""Sorting the columns that play no role by their names alone, before any value is seen."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from bnads.core.errors import InputError, listed
+from bnads.core.limits import MAX_FEATURES, check_limit
+from bnads.logs.features.choosing import ID
+from bnads.logs.files import File
+from bnads.logs.layout import IGNORED, FeatureSpec, Layout
+from bnads.logs.options import LogOptions
+from bnads.logs.roles import BOOKKEEPING, STAGE_NAMES
+from bnads.logs.tables.table import column_key
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which columns may be features, and why the others may not."""
+
+    logs: Sequence[File]
+    candidates: dict[str, str]  # key -> name
+    readable: dict[str, str]  # key -> name, candidate or not
+    left_out: dict[str, str]  # name -> why
+
+    @classmethod
+    def of(cls, logs: Sequence[File], options: LogOptions, earlier: Layout | None) -> "Columns":
+        """Sort a log's columns. Given an `earlier` layout, only its features are candidates."""
+        fixed = [feature.name for feature in (earlier.features if earlier else options.declared)]
+        names = _names(
+            logs, [*(options.features or ()), *(earlier.left_out if earlier else ()), *fixed]
+        )
+        wanted, ignored = _keys([*(options.features or ()), *fixed]), _keys(options.ignore or ())
+        unreadable, unwanted = _unreadable(logs), names.keys() - wanted
+        for key in sorted(wanted & unreadable.keys() - ignored):
+            raise InputError(f"The column {names[key]!r} cannot be a feature: {unreadable[key]}.")
+        why = {  # The later reason stands.
+            **dict.fromkeys(unwanted if earlier else (), "not a feature of the model"),
+            **dict.fromkeys(() if options.features is None else unwanted, "not in --features"),
+            **dict.fromkeys(unwanted & STAGE_NAMES, "an outcome that is not among the stages"),
+            **dict.fromkeys(unwanted & BOOKKEEPING, "written by the service"),
+            **unreadable,
+            **dict.fromkeys(ignored, IGNORED),
+            **dict.fromkeys(barred := _keys(options.barred), "barred by the expert"),
+        }
+        columns = cls(
+            logs,
+            {key: name for key, name in names.items() if key not in why},
+            {key: name for key, name in names.items() if key not in {*unreadable, *barred}},
+            {name: why[key] for key, name in names.items() if key in why},
+        )
+        columns._check(options, names)
+        if earlier and earlier.roles:
+            columns._check_against(earlier, options)
+        return columns
+
+    def _check(self, options: LogOptions, names: Mapping[str, str]) -> None:
+        remedy = "Choose some with --features A,B."
+        check_limit("possible features", len(self.candidates), 10 * MAX_FEATURES, remedy)
+        for name in options.features or ():
+            if column_key(name) not in names:
+                raise InputError(f"{name!r} plays a role, so it cannot be in --features too.")
+
+    def _check_against(self, earlier: Layout, options: LogOptions) -> None:
+        names = [feature.name for feature in earlier.features]
+        if options.features is not None and _keys(options.features) != _keys(names):
+            raise InputError(
+                f"The model's features are {listed(names)}. To change them, fit again."
+            )
+        excused = _keys([*earlier.absent, *(options.ignore or ())])
+        for file in (file for file in self.logs if not file.table.sparse):
+            for name in names:
+                if column_key(name) not in {*file.others(), *excused}:
+                    raise InputError(
+                        f"{file.table.name} has no column for the model's feature {name!r}. "
+                        f"Add it, or pass --ignore {name} to count it as blank."
+                    )
+
+    def layout(
+        self, stages: tuple[str, ...], features: Sequence[FeatureSpec], faults: Mapping[str, str]
+    ) -> Layout:
+        """The layout of a first fit, whose candidates became `features` or had `faults`."""
+        ids = tuple(name for name, why in faults.items() if why == ID)
+        left_out = dict(sorted({**self.left_out, **faults}.items()))
+        return Layout(stages, tuple(features), left_out, ids=ids, absent=self._absent(features))
+
+    def extend(self, earlier: Layout) -> Layout:
+        """An earlier layout, with this log's new columns left out."""
+        features = {feature.name for feature in earlier.features}
+        new = {name: why for name, why in self.left_out.items() if name not in features}
+        absent = earlier.absent if earlier.roles else self._absent(earlier.features)
+        left_out = dict(sorted((new | earlier.left_out).items()))
+        return structs.replace(earlier, left_out=left_out, absent=absent)
+
+    def remarks(self, layout: Layout) -> list[str]:
+        """What the summary should say of features that some file lacks."""
+        if not layout.absent or all(file.table.sparse for file in self.logs):
+            return []
+        return [f"Blank where a file has no such column: {listed(layout.absent)}."]
+
+    def _absent(self, features: Iterable[FeatureSpec]) -> tuple[str, ...]:
+        everywhere = set.intersection(*(set(file.others()) for file in self.logs))
+        return tuple(f.name for f in features if column_key(f.name) not in everywhere)
+
+
+def _keys(names: Iterable[str]) -> set[str]:
+    return set(map(column_key, names))
+
+
+def _names(logs: Sequence[File], spelt: Iterable[str]) -> dict[str, str]:
+    """Key -> name of each column, whatever the order of the files. `spelt` names are kept."""
+    found: dict[str, str] = {}
+    for file in logs:
+        for key, columns in file.others().items():
+            found[key] = max(found.get(key, ""), *(file.table.header[i] for i in columns))
+    found |= {column_key(name): name for name in spelt if column_key(name) in found}
+    return dict(sorted(found.items()))
+
+
+def _unreadable(logs: Sequence[File]) -> dict[str, str]:
+    found = {}
+    for file in logs:
+        for key, indexes in file.others().items():
+            if len(indexes) > 1:
+                found[key] = "two columns have this name"
+            elif file.table.head[str(indexes[0])].dtype.is_nested():
+                found[key] = "it holds lists"
+    return found

@@ -1,0 +1,235 @@
+"""A log's files, and what their headers alone say of how to read them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+
+import polars as pl
+
+from bnads.core.errors import InputError, listed, unknown_name
+from bnads.core.limits import MAX_STAGES, check_limit
+from bnads.logs import roles
+from bnads.logs.layout import IGNORED, Layout
+from bnads.logs.options import LogOptions, Source, Sources
+from bnads.logs.tables.batches import Batch, read_batches
+from bnads.logs.tables.notation import Notation
+from bnads.logs.tables.opening import list_sources, open_table
+from bnads.logs.tables.table import Table, column_key
+from bnads.logs.tables.times import orders_shown, to_times
+from bnads.logs.workers import Workers
+
+_OUTCOMES_ALONE = (
+    "Outcomes cannot be read alone. Give the impressions as the log and this with --outcomes; "
+    "to add late outcomes to a model, update with those days' impressions and --restate."
+)
+_PLACED = {"position", "placement"}
+_NARROWEST = 12  # Checked rows have about this many columns, however few the file has.
+
+
+@dataclass(frozen=True)
+class File:
+    """One file or frame of a log or of outcomes, with its roles matched."""
+
+    table: Table
+    roles: dict[str, int]
+
+    def column(self, role: str) -> str:
+        """The name of a role's column."""
+        return self.table.header[self.roles[role]]
+
+    def others(self) -> dict[str, list[int]]:
+        """The named columns that play no role, by key."""
+        taken = set(self.roles.values())
+        free = {key: sorted(set(found) - taken) for key, found in self.table.by_key().items()}
+        return {key: indexes for key, indexes in free.items() if indexes}
+
+    def lacks(self, role: str, otherwise: str = "") -> InputError:
+        """The error for a role that this file has no column for."""
+        columns = listed(repr(name[:40]) for name in self.table.header if name) or "none"
+        return InputError(
+            f"{self.table.name} has no column for {role}. Its columns are {columns}. "
+            f"Name it with --column {role}=NAME{otherwise}."
+        )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What every file is read by. Small enough to send to a worker with each task."""
+
+    stages: tuple[str, ...]  # those that may turn up
+    named: dict[str, str]  # role -> column
+    excluded: frozenset[str]  # keys of columns that play no role, whatever their names
+    dates: str | None
+    decimal: str | None
+    before: datetime | None  # nothing from this instant on is known
+
+    @classmethod
+    def of(cls, options: LogOptions, layout: Layout | None) -> Settings:
+        """Check the options against each other, and against an earlier fit's layout."""
+        stages = layout.stages if layout else tuple(options.stages or roles.STANDARD_STAGES)
+        _check_stages(stages)
+        if list(map(column_key, options.stages or stages)) != list(map(column_key, stages)):
+            raise InputError(f"The model's stages are {listed(stages)}. To change them, fit again.")
+        excluded = [*(options.ignore or ()), *(options.features or ())]
+        if layout:
+            excluded += [name for name, why in layout.left_out.items() if why == IGNORED]
+            excluded += [feature.name for feature in layout.features]
+        named, keys = _named(options, stages, layout), frozenset(map(column_key, excluded))
+        return cls(stages, named, keys, options.dates, options.decimal, _cutoff(options))
+
+    def open(self, kind: roles.Roles, source: Source) -> File:
+        """Open a log or an outcome file, as `kind` says."""
+        wanted = {**kind, **roles.stage_roles(self.stages)}
+        table = open_table(source, roles.known_names(wanted, self.named.values()))
+        file = File(table, roles.match_roles(table, wanted, self.named, self.excluded))
+        if self.before and "time" not in file.roles:
+            raise file.lacks("time", ", which --as-of needs")
+        return file
+
+    def batches(self, file: File, anchor: str, notes: Counter[str]) -> Iterator[Batch]:
+        """A file's data rows, which fill the role `anchor`. What is left out goes in `notes`."""
+        notation = Notation(file.table, self.dates, self.decimal, file.roles.get("impressions"))
+        return read_batches(notation, file.roles, file.roles[anchor], dropped=notes)
+
+    def times(self, batch: Batch) -> pl.Series:
+        """When each row happened."""
+        times = batch.times("time", "clock" if "clock" in batch else None)
+        if self.before:
+            batch.refuse(times.is_null(), "time", "is not a time, which --as-of needs.")
+        return times
+
+
+def _named(options: LogOptions, stages: Sequence[str], layout: Layout | None) -> dict[str, str]:
+    """The column that the user names for each role, now or at the first fit."""
+    known = {column_key(r): r for r in (*roles.LOG, *roles.OUTCOMES, *roles.stage_roles(stages))}
+    named: dict[str, str] = {}
+    for role, name in (options.columns or {}).items():
+        if column_key(str(role)) not in known:
+            raise InputError(unknown_name("role", role, known.values()))
+        if str(name) in named.values():
+            raise InputError(f"The column {name!r} is named for two roles. Choose one.")
+        named[known[column_key(str(role))]] = str(name)
+    taken = set(map(column_key, (*named.values(), *(options.ignore or ()))))
+    earlier = layout.roles.items() if layout else ()
+    return {role: name for role, name in earlier if column_key(name) not in taken} | named
+
+
+def _check_stages(stages: Sequence[str]) -> None:
+    check_limit("stages", len(stages), MAX_STAGES, "Keep those that ads pay on.")
+    taken = set(map(column_key, (*roles.LOG, *roles.OUTCOMES, "impression")))
+    for stage in stages:
+        if column_key(stage) in taken:
+            raise InputError(
+                f"{stage!r} cannot be a stage: it is listed twice, or is the name of a role. "
+                "List the columns that follow the impression, each once."
+            )
+        taken.add(column_key(stage))
+
+
+def _cutoff(options: LogOptions) -> datetime | None:
+    """The first instant past `as_of`. A day counts whole."""
+    if options.as_of is None:
+        return None
+    text = pl.Series([str(options.as_of)])
+    shown, unsure = orders_shown(text)
+    instant = to_times(text, lambda: (options.dates or min(shown, default=None)) == "dmy")[0]
+    if instant is None or (unsure and not options.dates):
+        raise InputError(f"Cannot read --as-of {text[0]!r}. Write it like 2024-03-31.")
+    whole_day = ":" not in text[0] and instant.time() == datetime.min.time()
+    return instant + (timedelta(days=1) if whole_day else timedelta(microseconds=1))
+
+
+@dataclass(frozen=True)
+class LogFiles:
+    """The files of impressions, and those of outcomes to join to them."""
+
+    logs: list[File]
+    outcomes: list[File]
+
+    @classmethod
+    def open(
+        cls,
+        sources: Sources,
+        options: LogOptions,
+        settings: Settings,
+        earlier: Layout | None,
+        workers: Workers,
+    ) -> LogFiles:
+        """Open every file, and refuse any that lacks a column which is needed."""
+        logs, outcomes = list_sources(sources), list_sources(options.outcomes)
+        if not logs:
+            raise InputError(_OUTCOMES_ALONE if outcomes else "No log was given.")
+        files = cls(
+            list(workers.map(partial(settings.open, roles.LOG), logs)),
+            list(workers.map(partial(settings.open, roles.OUTCOMES), outcomes)),
+        )
+        files._check_names(options, earlier)
+        placed = bool(_PLACED & {*files.roles, *(earlier.roles if earlier else ())})
+        for file in files.logs:
+            _check_roles(file, placed=placed)
+        return files
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """The name of each role's column in the log, whatever the order of its files."""
+        found: dict[str, str] = {}
+        for file in self.logs:
+            for role in file.roles:
+                found[role] = max(found.get(role, ""), file.column(role))
+        return found
+
+    @property
+    def size(self) -> int:
+        """Roughly how many rows x columns there are."""
+        tables = (file.table for file in (*self.logs, *self.outcomes))
+        return sum(table.size * max(len(table.header), _NARROWEST) for table in tables)
+
+    def funnel(
+        self,
+        settings: Settings,
+        events: Collection[str],
+        options: LogOptions,
+        earlier: Layout | None,
+    ) -> tuple[str, ...]:
+        """The stages that were asked for, or else the standard ones among columns and `events`."""
+        fixed = earlier is not None or options.stages
+        stages = tuple(s for s in settings.stages if fixed or s in self.roles or s in events)
+        join = ", or join it with --outcomes FILE"
+        if not stages:
+            raise self.logs[0].lacks("click", f", list the funnel with --stages A,B{join}")
+        if earlier and self.outcomes:
+            return stages  # A model's rarer stages need not turn up in each day's outcomes.
+        for stage in stages:
+            for file in self.logs:
+                if stage not in file.roles and stage not in events:
+                    raise file.lacks(stage, join)
+        return stages
+
+    def _check_names(self, options: LogOptions, earlier: Layout | None) -> None:
+        """Refuse an option that names a column which no file has."""
+        files = (*self.logs, *self.outcomes)
+        names = [name for file in files for name in file.table.header if name]
+        names += [feature.name for feature in earlier.features] if earlier else []
+        keys, given = set(map(column_key, names)), map(str, (options.columns or {}).values())
+        for name in (*given, *(options.ignore or ()), *(options.features or ())):
+            if column_key(name) not in keys:
+                cause = unknown_name("column", name, dict.fromkeys(names))
+                raise InputError(f"{self.logs[0].table.name}: {cause}")
+
+
+def _check_roles(file: File, *, placed: bool) -> None:
+    keys, found = file.table.by_key().keys(), file.roles.keys()
+    event, status = (keys & roles.OUTCOMES[role].usual for role in ("event", "status"))
+    has_stages = found - roles.LOG.keys()
+    unshown = not found & {*_PLACED, "impressions", "propensity"}
+    if unshown and event and (status or not has_stages):
+        raise InputError(f"{file.table.name} looks like an outcome file. {_OUTCOMES_ALONE}")
+    if "ad" not in found:
+        keyed = unshown and found & roles.KEYS.keys()
+        raise file.lacks("ad", f". {_OUTCOMES_ALONE[:-1]}" if keyed else "")
+    if (placed or "ad_count" in found) and not found & _PLACED:
+        raise file.lacks("position")

@@ -1,0 +1,113 @@
+"""Recognising rows that have been counted before.
+
+What is found is a frame by file (`source`) and `day`: how many of its first rows are `held`,
+whether their outcomes have `changed`, and the `file` of the ledger that they came from.
+"""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from bnads.logs.cells import tally
+from bnads.logs.layout import Layout
+from bnads.logs.ledger import ENTRY, overlapping_days
+
+_SCHEMA = {
+    "source": pl.UInt32,
+    "day": pl.Date,
+    "held": pl.Int64,
+    "changed": pl.Boolean,
+    "file": pl.UInt32,
+}
+_CONVINCING_ROWS = 30  # With no ids, fewer rows of a day could match by chance.
+_DATED = pl.col("day").is_not_null()
+
+
+def nothing_held() -> pl.DataFrame:
+    """No file or day."""
+    return pl.DataFrame(schema=_SCHEMA)
+
+
+def has_ids(layout: Layout) -> bool:
+    """Whether rows that look alike are the same rows."""
+    return "request" in layout.roles or "click_id" in layout.roles
+
+
+def held_rows(rows: pl.DataFrame, held: pl.DataFrame) -> pl.Series:
+    """For each row, how many of the first rows of its file and day are held."""
+    found = rows.select(ENTRY).join(held, ENTRY, "left", nulls_equal=True, maintain_order="left")
+    return found["held"].fill_null(0)
+
+
+def run_digests(rows: pl.DataFrame, ledger: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    """Digests of a shard's rows that follow those `held`, in runs as long as the ledger's entries.
+
+    Each row counts toward the shortest run that includes it, and `match_runs` adds them up.
+    """
+    day = pl.col("day").to_physical().fill_null(-1).alias("day_number")
+    rank = pl.col("nth").cast(pl.Int64) + 1 - held_rows(rows, held)
+    rest = rows.select(*ENTRY, day, pl.col("digest", "outcomes").cast(pl.Int64), length=rank)
+    rest = rest.filter(pl.col("length") > 0).sort("length")
+    lengths = ledger.select(day, length="rows", run="rows").unique().sort("length")
+    runs = rest.join_asof(
+        lengths, on="length", by="day_number", strategy="forward", check_sortedness=False
+    )
+    sums = pl.sum("digest", "outcomes")
+    return runs.drop_nulls("run").group_by(*ENTRY, "run").agg(sums, rows=pl.len().cast(pl.Int64))
+
+
+def match_runs(
+    digests: Sequence[pl.DataFrame], ledger: pl.DataFrame, held: pl.DataFrame, layout: Layout
+) -> pl.DataFrame:
+    """`held`, extended by the longest run of each file and day that the ledger knows."""
+    runs = pl.concat(digests).group_by(*ENTRY, "run").sum().sort("run")
+    runs = runs.with_columns(pl.col("digest", "outcomes", "rows").cum_sum().over(ENTRY))
+    days = pl.n_unique("day").over("source")
+    known = ledger.select("day", "rows", "digest", was="outcomes", file="source", days=days)
+    matches = runs.join(known, on=["day", "rows", "digest"], nulls_equal=True)
+    matches = matches.with_columns(changed=pl.col("outcomes") != pl.col("was"))
+    if not has_ids(layout):
+        # With no times either, any two logs may be laid out alike and differ only in outcomes.
+        matches = matches.filter(_DATED | ~pl.col("changed"))
+        whole_file = pl.n_unique("day").over("source", "file") == pl.col("days")
+        matches = matches.filter(whole_file | (pl.col("rows") >= _CONVINCING_ROWS))
+    longest = matches.sort("rows", ~pl.col("changed"), "file").unique(ENTRY, keep="last")
+    found = pl.concat([held, longest.rename({"rows": "held"}).select(*_SCHEMA)])
+    return found.group_by(ENTRY).agg(pl.sum("held"), pl.any("changed"), pl.min("file"))
+
+
+def copies(ledger: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """The days of one log's files that an earlier of its files has too, row for row."""
+    same = ["day", "rows", "digest", "outcomes"]
+    found = ledger.with_columns(file=pl.min("source").over(same), held="rows", changed=False)
+    convincing = _DATED & (pl.col("rows") >= _CONVINCING_ROWS) | pl.lit(has_ids(layout))
+    return found.filter(pl.col("source") != pl.col("file"), convincing).select(*_SCHEMA)
+
+
+def sample_shared(ledger: pl.DataFrame, rows: pl.DataFrame) -> bool:
+    """Whether a fair share of the rows that the ledger's samples would have kept are in them."""
+    days = ledger.group_by("day").agg(top=pl.col("sample").list.max().min())
+    low = rows.select("day", "outcomes").join(days, on="day", nulls_equal=True)
+    low = low.filter(pl.col("outcomes") <= pl.col("top"))
+    hits = low["outcomes"].is_in(ledger["sample"].explode().implode()).sum()
+    return hits >= max(3, len(low) / 10)
+
+
+def cells_shared(
+    cells: pl.DataFrame,
+    ledger: pl.DataFrame,
+    rows: pl.DataFrame,
+    theirs: pl.DataFrame,
+    layout: Layout,
+) -> bool:
+    """Whether, on some day, one log has no more impressions than the other in every cell."""
+    sides = [cells, rows.with_columns(-pl.col("impressions"))]
+    if ledger["day"].is_null().all() != theirs["day"].is_null().all():
+        sides = [side.with_columns(day=pl.lit(None, pl.Date)) for side in sides]
+    else:
+        days = overlapping_days(ledger, theirs)
+        sides = [side.join(days, on="day", how="semi", nulls_equal=True) for side in sides]
+    both = tally([side.with_columns(pl.col("^loose:.*$") & False) for side in sides], layout)
+    surplus = pl.col("impressions")
+    within = both.group_by("day").agg((surplus > -1e-6).all() | (surplus < 1e-6).all())
+    return within["impressions"].any()
