@@ -154,14 +154,8 @@ def _diagonal(ax: Axes, top: float, outcome: str, style: Callable[[float, int], 
 
 
 def _title(ax: Axes, text: str, *, legend: bool = False) -> None:
-    style = {
-        "loc": "left",
-        "size": 10.5,
-        "weight": "bold",
-        "color": INK,
-        "pad": 24 if legend else 8,
-    }
-    ax.set_title(text[:1].upper() + text[1:], **style, **plain(text))
+    text, pad = text[:1].upper() + text[1:], 24 if legend else 8
+    ax.set_title(text, loc="left", pad=pad, size=10.5, weight="bold", color=INK, **plain(text))
     if legend:
         ax.legend(
             loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, labelcolor=MUTED,

@@ -18,11 +18,12 @@ from bnads.core.errors import InputError
 from bnads.core.files import PathLike, replacing
 from bnads.core.progress import Progress, quiet
 from bnads.core.text import money
+from bnads.evaluation.exposures import exposure
 from bnads.evaluation.metrics import coverage, gini
 from bnads.evaluation.offpolicy import evaluate
 from bnads.evaluation.result import Evaluation
 from bnads.evaluation.sections import span
-from bnads.logs import LogKeywords, Sources
+from bnads.logs import LogKeywords, LogOptions, Sources, read_rows
 from bnads.model import Model
 from bnads.network.description import NetworkView
 from bnads.slates import Policy
@@ -30,7 +31,7 @@ from bnads.views import charts
 from bnads.views.entropy import Steps
 from bnads.views.figures import rendered
 from bnads.views.pages import ad_panel, templates
-from bnads.views.traffic import VISITORS, Traffic
+from bnads.views.traffic import Traffic
 from bnads.views.wheel import PAGE_ADS, Wheel, before_and_after
 
 MOST_ADS = 1000  # that get a row and a panel
@@ -88,43 +89,64 @@ def report(
     """
     if log is None and options:
         raise InputError(f"{min(options)} says how to read a log, but none is given (--log).")
-    evaluation = None
+    evaluation = spread = None
     if log is not None:
-        evaluation = evaluate(
-            model, log, policy=policy, optimizer=optimizer, progress=progress, **options
-        )
+        progress("reading the log")
+        rows = read_rows(log, LogOptions.of(options), layout=model.counts.layout)
+        evaluation = evaluate(model, rows, policy=policy, optimizer=optimizer, progress=progress)
+        spread = exposure(rows, ads=model.catalog)
     progress("writing the report")
     traffic = Traffic(model, policy, optimizer)
     answer = evaluation or traffic
-    rows, segments = _rows(model, traffic), traffic.segments()
-    html = templates().get_template("report.html").render(
-        model=model,
-        answer=answer,
-        evaluation=evaluation,
-        traffic=traffic,
-        visitors=VISITORS,
-        segments=segments,
-        general=ad_panel(model, model.describe()),
-        rows=rows,
-        first=_FIRST_ADS,
-        packed=_packed([row.panel for row in rows[_FIRST_ADS:]]),
-        positions=_chart(charts.WIDE, charts.plot_positions, model),
-        falls=charts.position_falls(model),
-        calibration=list(_calibration(evaluation)) if evaluation else [],
-        exposure={by: _chart(charts.WIDE, charts.draw_exposure, traffic, by) for by in traffic.groupings},
-        gini=gini,
-        coverage=coverage,
-        **_entropy(traffic, segments),
-    )  # fmt: skip
+    figures = {"answer": answer, "evaluation": evaluation, "spread": spread, "traffic": traffic}
+    parts = _segments(traffic) | _ads(traffic) | _charts(traffic, evaluation)
+    html = templates().get_template("report.html").render(model=model, **figures, **parts)
     return Report(html, answer.value, answer.interval, evaluation)
 
 
-def _rows(model: Model, traffic: Traffic) -> list[_Row]:
+def _segments(traffic: Traffic) -> dict[str, Any]:
+    """The segments, and the entropy graph of a visitor in each feature's most valuable one."""
+    segments = traffic.segments()
+    given = {
+        feature: max(found, key=lambda segment: segment.share * segment.slate.total).label
+        for feature, found in segments.items()
+    }
+    steps = Steps(traffic.model, traffic.planner, given, optimizer=traffic.optimizer)
+    return {
+        "segments": segments,
+        "steps": steps,
+        "wheel": Wheel(steps, PAGE_ADS),
+        "moments": before_and_after(steps),
+    }
+
+
+def _ads(traffic: Traffic) -> dict[str, Any]:
     """The ads that earn most, and then those that were logged most."""
-    order = np.lexsort((-traffic.logged, -traffic.revenues))[:MOST_ADS]
-    shares = traffic.revenues[order] / (traffic.value or 1)
-    views = (model.describe(model.catalog.names[ad]) for ad in order)
-    return [_Row(v, share, ad_panel(model, v)) for v, share in zip(views, shares, strict=True)]
+    model, rows = traffic.model, []
+    for ad in np.lexsort((-traffic.logged, -traffic.revenues))[:MOST_ADS]:
+        view = model.describe(model.catalog.names[ad])
+        rows.append(_Row(view, traffic.revenues[ad] / (traffic.value or 1), ad_panel(model, view)))
+    folded = msgspec.json.encode([str(row.panel) for row in rows[_FIRST_ADS:]])
+    return {
+        "rows": rows,
+        "first": _FIRST_ADS,
+        "packed": base64.b64encode(gzip.compress(folded, 6, mtime=0)).decode(),
+        "general": ad_panel(model, model.describe()),
+    }
+
+
+def _charts(traffic: Traffic, evaluation: Evaluation | None) -> dict[str, Any]:
+    """The charts, and the figures that stand beside them."""
+    impressions = {"As logged": traffic.logged, "With the model": traffic.shown}
+    return {
+        "positions": _chart(charts.WIDE, charts.plot_positions, traffic.model),
+        "falls": charts.position_falls(traffic.model),
+        "calibration": list(_calibration(evaluation)) if evaluation else [],
+        "exposure": {
+            by: _chart(charts.WIDE, charts.draw_exposure, traffic, by) for by in traffic.groupings
+        },
+        "evenness": [(name, coverage(n), gini(n)) for name, n in impressions.items() if n.any()],
+    }
 
 
 def _calibration(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
@@ -137,23 +159,8 @@ def _calibration(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         yield "Earned against predicted revenue of each ad", chart
 
 
-def _entropy(traffic: Traffic, segments: dict[str, Any]) -> dict[str, Any]:
-    """The entropy graph of a visitor in the most valuable segment of each main feature."""
-    given = {
-        feature: max(found, key=lambda segment: segment.share * segment.slate.total).label
-        for feature, found in segments.items()
-    }
-    steps = Steps(traffic.model, traffic.planner, given, optimizer=traffic.optimizer)
-    return {"steps": steps, "wheel": Wheel(steps, PAGE_ADS), "moments": before_and_after(steps)}
-
-
 def _chart(inches: tuple[float, float], plot: Callable[..., Axes], *arguments: Any) -> str:
     """A chart as the address of an image that holds its own bytes."""
     figure = Figure(inches, layout="constrained")
     plot(*arguments, ax=figure.add_subplot())
     return "data:image/svg+xml;base64," + base64.b64encode(rendered(figure, "svg")).decode()
-
-
-def _packed(panels: list[str]) -> str:
-    data = msgspec.json.encode([str(panel) for panel in panels])
-    return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()

@@ -7,7 +7,7 @@ from markupsafe import Markup, escape
 from bnads.views.diagram import Box, Diagram, Disc, Label, Line, Point, Shape
 from bnads.views.palette import PAINTS, TYPES
 
-_SMALLEST = 0.6  # of its size; on a narrower screen a diagram scrolls
+_SMALLEST = 0.5  # of its size; on a narrower screen a diagram scrolls
 
 
 def svg(diagram: Diagram) -> Markup:

@@ -17,9 +17,10 @@ from bnads.network.parameters import term_slices
 from bnads.slates import Policy, Slate
 
 Grouping = Literal["advertiser", "category", "ad"]
-VISITORS = 5000  # drawn from the audience network
+_VISITORS = 5000  # drawn from the audience network
 _CHUNK, _DRAWS = 250, 100  # visitors priced at a time; posterior draws, each on one chunk
 _SEGMENT_FEATURES, _SEGMENT_LABELS = 2, 7
+_RARE = 0.05  # of the commonest label's share: too few visitors to be a main segment
 
 
 class Segment(NamedTuple):
@@ -37,9 +38,9 @@ class Traffic:
         self.model, self.planner, self.optimizer = model, model.planner(policy), optimizer
         nobody = np.full((1, len(model.features)), UNKNOWN, np.int16)
         states = model.content.parameters.audience.sample(
-            nobody, VISITORS, np.random.default_rng(0)
+            nobody, _VISITORS, np.random.default_rng(0)
         )
-        table = pl.DataFrame({"(visitor)": np.arange(VISITORS)}).with_columns(
+        table = pl.DataFrame({"(visitor)": np.arange(_VISITORS)}).with_columns(
             pl.Series(feature.name, feature.labels).gather(column)
             for feature, column in zip(model.features, states.T, strict=True)
         )
@@ -64,14 +65,14 @@ class Traffic:
     @cached_property
     def revenues(self) -> Floats:
         """Each catalog ad's part of `value`."""
-        starts = range(0, VISITORS, _CHUNK)
-        return np.sum([self._earned(self.model.forecaster, i) for i in starts], axis=0) / VISITORS
+        starts = range(0, _VISITORS, _CHUNK)
+        return np.sum([self._earned(self.model.forecaster, i) for i in starts], axis=0) / _VISITORS
 
     @cached_property
     def shown(self) -> Floats:
         """Each catalog ad's impressions per request."""
         ads = self.slates.ads
-        return np.bincount(ads[ads >= 0], minlength=len(self.model.catalog)) / VISITORS
+        return np.bincount(ads[ads >= 0], minlength=len(self.model.catalog)) / _VISITORS
 
     @cached_property
     def logged(self) -> Floats:
@@ -113,30 +114,29 @@ class Traffic:
         return shares
 
     def segments(self) -> dict[str, list[Segment]]:
-        """The commonest labels of the features that move revenue most, each with its slate."""
-        parameters, networks = self.model.content.parameters, self.model.networks
-        rows = np.array([networks.row(ad) for ad in self.model.catalog], np.intp)
-        weights = self.revenues @ (parameters.edges.strength[rows] ** 2).sum(axis=1)
-        segments = {}
-        for index in np.argsort(-weights, kind="stable")[:_SEGMENT_FEATURES]:
-            feature = self.model.features[index]
-            shares = parameters.label_shares[term_slices(parameters.audience.sizes)[index]]
-            common = np.sort(np.argsort(-shares, kind="stable")[:_SEGMENT_LABELS])
-            if weights[index] > 0:
-                found = [
-                    Segment(label, shares[state], self.best({feature.name: label}))
-                    for state, label in zip(
-                        common, np.array(feature.labels)[common].tolist(), strict=True
-                    )
-                ]
-                in_order = found if feature.edges else sorted(found, key=lambda s: s.slate.total)
-                segments[feature.name] = in_order
-        return segments
+        """The features that move revenue most, and the segments that each makes."""
+        rows = np.array([self.model.networks.row(ad) for ad in self.model.catalog], np.intp)
+        strength = self.model.content.parameters.edges.strength[rows]
+        weights = self.revenues @ (strength**2).sum(axis=1)
+        main = np.argsort(-weights, kind="stable")[:_SEGMENT_FEATURES]
+        return {self.model.features[i].name: self._segments_by(i) for i in main if weights[i] > 0}
 
     def best(self, given: dict[str, str]) -> Slate:
         """The best slate for a visitor, never one that explores."""
         request = self.planner.request(given, self.optimizer, None, None)
         return self.planner.slate_of(request, self.planner.best(request))
+
+    def _segments_by(self, index: int) -> list[Segment]:
+        """A feature's common labels: bins in their order, and others by revenue."""
+        parameters, feature = self.model.content.parameters, self.model.features[index]
+        shares = parameters.label_shares[term_slices(parameters.audience.sizes)[index]]
+        common = np.argsort(-shares, kind="stable")[:_SEGMENT_LABELS]
+        segments = [
+            Segment(label, shares[state], self.best({feature.name: label}))
+            for state, label in enumerate(feature.labels)
+            if state in common and shares[state] >= _RARE * shares.max()
+        ]
+        return segments if feature.edges else sorted(segments, key=lambda one: one.slate.total)
 
     def _earned(self, forecaster: Forecaster, start: int) -> Floats:
         """What each catalog ad earns in one chunk of the slates, if `forecaster` is right."""
@@ -150,4 +150,4 @@ class Traffic:
         forecast = forecaster.forecast([catalog.ads[i] for i in ads], placements_of(sizes.tolist()))
         row = (sizes.cumsum() - sizes)[size] + position
         chances = forecast(self._visitors[start : start + _CHUNK])[visitor, row, column]
-        return np.bincount(ad, chances * catalog.bids[ad], len(catalog))
+        return np.bincount(ad, chances, len(catalog)) * catalog.bids

@@ -74,7 +74,7 @@ class Wheel:
         longest = max((text_width(self.names[ad], "name") for ad in self.ads), default=0)
         self.name_room = min(longest, _NAME)
         self.label_room = self.name_room + text_width(
-            f"{Placement(len(chosen), len(chosen))} ", "name"
+            f"{Placement(len(chosen), len(chosen))} · ", "name"
         )
         self.width = 2 * (self.radius + self.unit + 4 + self.label_room)
         self._widest = max((node.bits for node in steps[NOTHING_KNOWN].features), default=0)
@@ -82,9 +82,10 @@ class Wheel:
     def at(self, step: int) -> Diagram:
         """The graph after a step."""
         now = self.steps[step]
-        reach = self.radius + self.unit + 2 * _LEADING * (len(self.ads) > PAGE_ADS)
+        labels = (abs(down) * distance + 8 for _, (_, down), distance in self._directions())
+        reach = max([self.radius + self.unit, *labels])
         link = Line(((0, -reach - 12), (0, -self.radius)), "audience", 3, arrow=True)
-        rim = [Disc(0, 0, self.radius, "audience"), link] if now.features else []
+        rim: list[Shape] = [Disc(0, 0, self.radius, "audience"), link] if now.features else []
         shapes = (*rim, *self._spokes(now), *self._hub(now))
         words = f"Entropy graph. {self.steps.words(step)}: {self.steps.summary(step)}."
         centred = Diagram(0, 0, shapes, "").moved(self.width / 2, reach + 12)
@@ -149,7 +150,7 @@ class Wheel:
                 yield Disc(x, y, self._size(entropy[ad]), paint if entropy[ad] else certain, tip)
             text = cut(name, self.name_room, "name" if placed else "label")
             if placed:
-                text = f"{Placement(now.sizes[0], int(chances.argmax()) + 1)} {text}"
+                text = f"{Placement(now.sizes[0], int(chances.argmax()) + 1)} · {text}"
             type_ = "name" if placed else "faint" if out else "label"
             x, y = right * distance, down * distance
             yield Label(x, y, text, type_, "start" if right > 0 else "end", name)
