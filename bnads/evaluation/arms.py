@@ -60,7 +60,7 @@ def _compare(name: str, payments: Payments, requests: Floats, own: Bools, base: 
         others={"requests": requests * own, "base_requests": requests * base},
     )
     value = sums.estimate(lambda s: s.earned / s.requests).at_least(0)
-    count = float(requests @ own)
+    count = round(float(requests @ own), 6)
     if (own == base).all() or sums.value(lambda s: s.base_earned) <= 0:
         return Arm(name, count, value.value, value.interval, None, None)
     lift = sums.estimate(

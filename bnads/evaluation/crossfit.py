@@ -1,6 +1,8 @@
 """Cross-fitting: scoring each part of a log with a model that was fitted without it."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +11,7 @@ import polars as pl
 from bnads.core.arrays import Floats, Ints
 from bnads.logs import Counts, Rows
 from bnads.logs.cells import cell_schema, tally
+from bnads.model import Model
 
 
 def fold_count(impressions: float) -> int:
@@ -32,19 +35,25 @@ def split(rows: Rows, folds: int) -> tuple[Rows, Ints]:
     return replace(rows, frame=_with_endings(frame[row], stages, dealt[:, row, fold])), fold
 
 
-def training_counts(fitted: Counts, rows: Rows, fold: Ints) -> Iterator[tuple[Ints, Counts]]:
-    """For each fold: its rows, and the counts of the other folds and of the model's other logs."""
-    keys, sums = cell_schema(rows.layout)
+def refits(model: Model, rows: Rows, fold: Ints) -> list[tuple[Ints, Model]]:
+    """For each fold: its rows, and the model refitted on the other folds and its other logs."""
+    fitted, (keys, sums) = model.counts, cell_schema(rows.layout)
     scored = rows.frame.select(*keys, *sums)
     besides = _without(fitted, scored)
-    for index in np.flatnonzero(np.bincount(fold)):
+
+    def refit(index: int) -> tuple[Ints, Model]:
         cells = tally([scored.filter(fold != index), besides], fitted.layout)
-        yield np.flatnonzero(fold == index), replace(fitted, cells=cells)
+        return np.flatnonzero(fold == index), model.refit(replace(fitted, cells=cells))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(refit, np.flatnonzero(np.bincount(fold)).tolist()))
 
 
 def _without(fitted: Counts, scored: pl.DataFrame) -> pl.DataFrame:
     """The model's cells less these rows, as far as it holds them."""
     stages, (_, sums) = fitted.layout.stages, cell_schema(fitted.layout)
+    if fitted.cells["impressions"].sum() == scored["impressions"].sum():
+        return scored.clear()  # The usual case: this is the log that was fitted.
     sides = [fitted.cells, scored.with_columns(-pl.col(sums))]
     if not all(side["day"].count() for side in sides):  # A copy of a log may have lost its times.
         sides = [side.with_columns(day=pl.lit(None, pl.Date)) for side in sides]

@@ -25,6 +25,7 @@ ESTIMATORS: dict[str, Formula] = {
 MODEL_ERROR = 0.3  # the relative error assumed of the model, where no logged row checks it
 _MOST_MOVE = 2 / 3  # of the way to an end of the interval
 _CAPS_PER_DOUBLING = 4
+_USUAL = 0.95  # the share of matching impressions whose weights are taken not to be extreme
 
 
 def logged_value(sums: SimpleNamespace) -> float:
@@ -86,7 +87,10 @@ class Sample:
 
     @cached_property
     def shrunk(self) -> Floats:
-        """Weights capped where variance plus squared bias is least. No outcome sways the cap."""
+        """Weights capped where variance plus squared bias is least. No outcome sways the cap.
+
+        The bias is taken at its worst: what the cap leaves unchecked may be wholly wrong.
+        """
         matched = np.flatnonzero(self.weight * self.payments.expected)
         if not len(matched):
             return self.weight
@@ -102,7 +106,10 @@ class Sample:
 
         checked = capped_sum(1, self.payments.expected)
         variance = capped_sum(2, self.payments.variance) / checked**2
-        bias = MODEL_ERROR * np.maximum(1 - checked / (self.direct @ self.requests), 0)
+        # Propensities that are all too small would otherwise make any cap look harmless.
+        below = np.bincount(rung, self.payments.impressions[matched]).cumsum()
+        whole = max(self.direct @ self.requests, checked[(below < _USUAL * below[-1]).sum()])
+        bias = np.maximum(1 - checked / whole, 0)
         return np.minimum(self.weight, caps[np.argmin(variance + bias**2)])
 
     @cached_property

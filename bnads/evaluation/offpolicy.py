@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Literal, Unpack
 
 import numpy as np
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Floats
 from bnads.core.forecast import Forecaster
 from bnads.core.progress import Progress, quiet
 from bnads.evaluation import crossfit, verdict
@@ -47,9 +47,10 @@ def evaluate(
     if isinstance(model, Model) and model.counts.holds(rows):
         folds = crossfit.fold_count(rows.frame["impressions"].to_numpy().sum())
         rows, fold = crossfit.split(rows, folds)
-        parts = _refitted(model, rows, fold, progress)
+        progress(f"cross-fitting in {folds} folds")
+        parts = [Part(at, own, own.forecaster) for at, own in crossfit.refits(model, rows, fold)]
     else:
-        folds, parts = 0, iter([Part(np.arange(rows.frame.height), model, model.forecaster)])
+        folds, parts = 0, [Part(np.arange(rows.frame.height), model, model.forecaster)]
     progress("choosing slates for the log's visitors")
     return _evaluate(Impressions(rows, model.catalog), parts, target, by, folds)
 
@@ -63,13 +64,6 @@ def evaluate_rows(
     """
     parts = [Part(np.arange(rows.frame.height), model, judge)]
     return _evaluate(Impressions(rows, model.catalog), parts, Target.of(model, policy), None, 0)
-
-
-def _refitted(model: Model, rows: Rows, fold: Ints, progress: Progress) -> Iterator[Part]:
-    for number, (held_out, counts) in enumerate(crossfit.training_counts(model.counts, rows, fold)):
-        progress(f"cross-fitting, fold {number + 1} of {fold.max() + 1}")
-        refitted = model.refit(counts)
-        yield Part(held_out, refitted, refitted.forecaster)
 
 
 def _evaluate(

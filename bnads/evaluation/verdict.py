@@ -9,7 +9,7 @@ from bnads.evaluation.estimators import Sample
 from bnads.evaluation.impressions import Impressions
 
 MOST_MISSING = 0.25  # of the policy's impressions, or of the logged policy's prices
-MOST_UNCHECKED = 0.75  # of the model's forecast
+MOST_UNCHECKED = 0.5  # of the model's forecast
 LEAST_SAMPLE = 50  # effective impressions
 LEAST_PAYMENTS = 10  # among the rows that match the policy
 _SURE = 2  # A mean weight this many times its margin from 1 is not chance.
