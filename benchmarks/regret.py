@@ -18,13 +18,11 @@ VARIATIONS = (  # what differs, the trial, and how many seeds
     ("Peers also learn from the old ranker", Trial(20_000, hinted=True), 5),
     ("Peers also learn from the old ranker", Trial(100_000, hinted=True), 3),
     ("The old ranker knows nothing", Trial(20_000, knowledge=0), 3),
-    ("The old ranker knows nothing", Trial(100_000, knowledge=0), 1),
-    ("Two features given", Trial(20_000, known=2), 3),
-    ("No feature given", Trial(20_000, known=0), 3),
+    ("Two features given", Trial(20_000, known=2), 2),
+    ("No feature given", Trial(20_000, known=0), 2),
     ("25 features", Trial(20_000, features=25), 2),
     ("500 ads, 10 slots", Trial(50_000, ads=500, slots=(10, 10)), 1),
     ("Ads take clicks from each other", Trial(20_000, competition=1), 3),
-    ("Ads take clicks from each other", Trial(100_000, competition=1), 1),
 )
 
 
