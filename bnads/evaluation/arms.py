@@ -56,7 +56,7 @@ def _units(log: Impressions) -> Ints | None:
 def _compare(name: str, payments: Payments, requests: Floats, own: Bools, base: Bools) -> Arm:
     sums = Sums(
         payments,
-        earnings={"earned": own * 1.0, "base_earned": base * 1.0},
+        earnings={"earned": own.astype(float), "base_earned": base.astype(float)},
         others={"requests": requests * own, "base_requests": requests * base},
     )
     value = sums.estimate(lambda s: s.earned / s.requests).at_least(0)

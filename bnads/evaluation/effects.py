@@ -144,7 +144,7 @@ class _Contrast:
             draws = self._difference(forecaster.draws(visitor, self._ads, self._placements))
             ends = np.quantile(draws, [0.05, 0.95], axis=0).T.tolist()
             intervals = [(low, high) for low, high in ends]
-        naive = self._naive(segment.cells) or [None, None]
+        naive = self._naive(segment.cells)
         return SegmentEffect(
             segment.name, segment.share, clicks, intervals[0], naive[0],
             revenue, intervals[1], naive[1],
@@ -176,10 +176,10 @@ class _Contrast:
         """From chances [..., i] of `_ads`, the two effects [..., 2]."""
         return (chances * self._prices).reshape(*chances.shape[:-1], 2, -1) @ self._signs
 
-    def _naive(self, cells: Bools) -> list[float] | None:
+    def _naive(self, cells: Bools) -> list[float | None]:
         sums = np.array([counts[cells[rows]].sum(axis=0) for rows, counts in self._logged])
         if not sums[:, 0].all():
-            return None
+            return [None, None]
         return self._difference((sums[:, 1:] / sums[:, :1]).T.ravel()).tolist()
 
     def _rows_of(self, arm: _Arm) -> tuple[Ints, Floats]:

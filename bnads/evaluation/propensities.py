@@ -95,7 +95,7 @@ class _Bands:
             bands = self._band(design[visitor[block]] @ self._effects, choices)
             cells = (bands * shape[1] + size[block, None]).ravel()
             weights = requests[block].repeat(len(choices))
-            yield np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
+            yield np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
 
 
 def _regress(design: sparse.csr_array, requests: Floats, given: sparse.csr_array) -> Floats:

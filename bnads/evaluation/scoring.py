@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -96,15 +97,16 @@ def score(log: Impressions, parts: Iterable[Part], target: Target) -> Scores:
     """Ask each part's models about its rows."""
     plan = np.zeros((len(Plan._fields), len(log.ad)))
     reach = np.ones((len(log.layout.stages) + 1, len(log.ad)))
-    notices: dict[str, None] = {}
+    notices: dict[str, str] = {}
     for part in parts:
         question, plan[:, part.rows], said = _ask(log, part, target)
         ad, placement = log.ad[part.rows], log.placement[part.rows]
         reach[1:, part.rows] = question.judge.chances(
             question.visitor, ad, placement, log.placements, log.layout.stages
         )
-        notices |= dict.fromkeys(said)
-    return Scores(Plan(*plan), reach, tuple(notices))
+        # Folds say the same things with other counts.
+        notices |= {re.sub(r"[\d,]+", "", notice): notice for notice in said}
+    return Scores(Plan(*plan), reach, tuple(notices.values()))
 
 
 def _ask(log: Impressions, part: Part, target: Target) -> tuple[Question, Plan, Iterable[str]]:

@@ -78,11 +78,11 @@ class Question:
         placement = (used.cumsum() - used)[np.searchsorted(used, sizes)][shown_to] + slot
         if totals is None:
             paid = self.judge.chances(shown_to, shown, placement, placements)[0]
-            totals = np.bincount(shown_to, paid * log.catalog.bids[shown], len(ads))
+            totals = np.bincount(shown_to, paid * log.catalog.bids[shown], len(ads)).astype(float)
         unlogged = np.bincount(shown_to, self._unlogged(placements)[placement, shown], len(ads))
         there = ads[visitor, np.minimum(log.position[self.rows], ads.shape[1]) - 1]
         match = (sizes[visitor] == log.ad_count[self.rows]) & (there == log.ad[self.rows])
-        return Plan(match * 1.0, totals[visitor], sizes[visitor] * 1.0, unlogged[visitor])
+        return Plan(*np.array([match, totals[visitor], sizes[visitor], unlogged[visitor]], float))
 
     def _of_chances(self, blocks: Iterable[Block]) -> Plan:
         """For a target that draws its slates at random."""

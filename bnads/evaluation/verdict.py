@@ -20,12 +20,13 @@ _EXPLORE = "Serve some random slates, or this policy on a share of traffic, and 
 def missing_support(sample: Sample, unlogged: float) -> float:
     """The share of the target's impressions that the logged policy never shows.
 
-    `unlogged` counts an ad at a placement that is nowhere in the log. What the old policy shows to
-    some visitors only is found from the weights, which then fall short of 1 on average.
+    Weights fall short of 1 on average by this share, but they are noisy. `unlogged`, the share at
+    an (ad, placement) that is nowhere in the log, is exact, but it misses what only other visitors
+    are shown, and counts what a short log of random slates merely happens to lack.
     """
     mean = sample.mean_weight
     short = 1 - mean.value > _SURE * (mean.high - mean.value)
-    return max(unlogged, 1 - mean.value if short else 0.0)
+    return max(min(unlogged, 1 - mean.low), 1 - mean.value if short else 0.0)
 
 
 def cautions(sample: Sample, propensities: str) -> Iterator[str]:
@@ -52,8 +53,10 @@ def refusal(log: Impressions, sample: Sample, missing: float) -> str | None:
             f"{percent(guessed)} of its impressions are of ads with no bid or with nearly all "
             "outcomes pending. Add a revenue column, list them in the catalog, or wait."
         )
+    if not sample.mean_slots:
+        return "its rules leave no ad to show to any of these visitors. Loosen them."
     if missing > MOST_MISSING:
-        suspect = not log.frame["propensity"].has_nulls() and np.ptp(log.ad_count) > 0
+        suspect = log.frame["propensity"].count() and np.ptp(log.ad_count) and sample.weight.any()
         check = " Check too that propensities include the chance of the slate's size."
         return (
             f"{percent(missing)} of what that policy shows is never tried in the log, in that "

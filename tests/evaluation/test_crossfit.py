@@ -75,12 +75,12 @@ def test_count_rows_are_dealt_among_the_folds_and_nothing_is_lost(fitted_log):
     assert (dealt.frame["yes:apply"] <= dealt.frame["yes:click"]).all()
 
 
-def test_a_model_that_learned_noise_gets_no_credit_for_it():
-    """Forty ads are all alike, and each (ad, zone) got its own random clicks."""
+def test_a_model_gets_no_credit_for_picking_the_luckiest_of_equal_ads():
+    """In each zone, half of forty ads truly click at 0.5."""
     rng = np.random.default_rng(0)
     ad, zone = rng.integers(40, size=8000), rng.integers(4, size=8000)
-    lucky = rng.choice([0.02, 0.5], (40, 4))[ad, zone]
-    log = pl.DataFrame({"ad": ad, "zone": zone, "click": rng.random(8000) < lucky})
+    rate = rng.choice([0.02, 0.5], (40, 4))[ad, zone]
+    log = pl.DataFrame({"ad": ad, "zone": zone, "click": rng.random(8000) < rate})
     model = bnads.fit(log)
     result = bnads.evaluate(model, log.with_columns(propensity=1 / 40))
     in_sample = np.mean([model.slate({"zone": z}).total for z in range(4)])

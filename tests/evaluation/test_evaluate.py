@@ -120,6 +120,21 @@ def test_ads_shown_only_to_other_visitors_are_missing_support(market, model, pro
     assert result.lift is None
 
 
+def test_a_short_log_of_random_slates_lacks_no_support(truth_of):
+    market = marketplace("sparse", ads=300, features=2)
+    result = bnads.evaluate(truth_of(market), market.log(1000, explore=1), policy="uniform")
+    assert result.missing_support < 0.05
+    assert result.lift == pytest.approx(0, abs=0.1)
+
+
+def test_a_policy_that_shows_nothing_says_so(model, later):
+    result = bnads.evaluate(
+        model, later.head(500), policy=bnads.Policy(exclude=model.catalog.names)
+    )
+    assert (result.value, result.lift) == (0, None)
+    assert "no ad to show" in result.refusal
+
+
 def test_a_few_rows_give_no_confident_lift(model, later):
     result = bnads.evaluate(model, later.head(60))
     assert result.lift is None
