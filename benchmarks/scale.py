@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from datetime import date, timedelta
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,16 +16,23 @@ from benchmarks.publish import hardware, markdown_table, publish
 from bnads.simulation import marketplace
 
 PART_ROWS = 1_000_000
-DAYS = 28
+DAYS = 12
+DRAWS = 7  # Simulating costs more than fitting, so each draw serves again on other days.
 
 
 def write_parts(folder: Path, parts: int) -> None:
     """A CSV file for each million rows, and beside it the same outcomes as a file to join."""
     market = marketplace("sparse", features=4)
+    draws = [
+        market.log(PART_ROWS * 3 // 10, seed=seed, explore=1, days=1).head(PART_ROWS)
+        for seed in range(min(parts, DRAWS))
+    ]
     for part in range(parts):
-        day = date(2025, 1, 1) + timedelta(days=part % DAYS)
-        log = market.log(PART_ROWS * 3 // 10, seed=part, explore=1, start=day, days=1)
-        log = log.head(PART_ROWS).with_columns(pl.col("propensity").round(5))
+        log = draws[part % DRAWS].with_columns(
+            pl.col("propensity").round(5),
+            pl.col("time") + timedelta(days=part % DAYS),
+            request=pl.col("request").rle_id().cast(pl.Int64) + part * PART_ROWS,
+        )
         log.write_csv(folder / f"log-{part:03}.csv", datetime_format="%Y-%m-%dT%H:%M:%SZ")
         events = [
             log.filter(pl.col(stage) == 1).select(

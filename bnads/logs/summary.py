@@ -45,7 +45,8 @@ class Summary(msgspec.Struct, frozen=True):
     def _headline(self) -> str:
         if not self.sources:
             return "No log has been read."
-        return f"Read {self.rows:,} rows from {listed(self.sources, 4)}; {self.ads:,} ads in all."
+        rows, ads = _counted(self.rows, "row"), _counted(self.ads, "ad")
+        return f"Read {rows} from {listed(self.sources, 4)}; {ads} in all."
 
     def _tables(self) -> list[tuple[list[str], list[list[str]], int]]:
         tables = [
@@ -62,7 +63,7 @@ class Summary(msgspec.Struct, frozen=True):
         return [
             *([name, role] for role, name in self.roles.items()),
             *([name, f"feature: {states}"] for name, states in self.features.items()),
-            *([listed(names, 3), f"left out: {why}"] for why, names in reasons.items()),
+            *([name, f"left out: {why}"] for why, names in reasons.items() for name in _few(names)),
         ]
 
     def _funnel(self) -> list[list[str]]:
@@ -77,3 +78,11 @@ class Summary(msgspec.Struct, frozen=True):
         every = Fate(sum(fate.rows for fate in fates), sum(fate.revenue for fate in fates))
         lines = {**self.outcomes, "in the files": every} if fates else {}
         return [[name, f"{fate.rows:,}", money(fate.revenue)] for name, fate in lines.items()]
+
+
+def _few(names: list[str]) -> list[str]:
+    return names if len(names) <= 12 else [*names[:3], f"and {len(names) - 3:,} more"]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

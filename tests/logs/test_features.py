@@ -76,6 +76,7 @@ LEFT_OUT = {
     "size": (ROW % 2, "varies within a request"),
     "joined": (pl.date(2020, 1, VISITOR % 9 + 1), "dates"),
     "currency": (pl.lit("USD"), "one value"),
+    "placement": (pl.format("page{}", VISITOR % 2), "not like 3P1"),
     "tags": (pl.concat_list("device", "ad"), "lists"),
 }
 

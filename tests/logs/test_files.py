@@ -210,6 +210,10 @@ def test_json_lines_may_differ_in_keys_and_be_torn(save, count):
         (COUNTS + "Total,2000,40\n", 1),
         (COUNTS + "\nGrand Total,2000,40\n", 1),
         (COUNTS + ",2000,40\n", 1),
+        (COUNTS + "Total ads,2000,40\n", 1),
+        (COUNTS.replace("click\n", "click\nTotal: Account,2000,40\nTotal,2000,40\n"), 2),
+        (COUNTS.replace("travel", "Total: Cards,1200,30\ntravel"), 1),
+        (DATED + "Total,2 ads,2000,40\n", 1),
         (COUNTS.replace("click\n", "click\n,2000,40\n"), 1),
         (DATED + "Total: All, --,2000,40\n", 1),
         (DATED.replace("click\n", "click\n2024-03-01,,2000,40\n"), 1),
@@ -224,8 +228,14 @@ def test_totals_rows_are_left_out_and_reported(text, rows, as_frame, save, count
 
 
 def test_ads_named_like_totals_are_ads(save, count):
-    counts = count(save(COUNTS + "Total Rewards,2000,40\nTotal,300,4\n"))
-    assert counts.totals == {"impressions": 4300, "click": 84}
+    counts = count(save(COUNTS + "Total Rewards,700,40\nTotal,300,4\n"))
+    assert counts.totals == {"impressions": 3000, "click": 84}
+    counts = count(save("ad,click\nTotal: Wine,0\na,1\nTotal: Wine,1\na,1\nTotal,1\n"))
+    assert counts.totals == {"impressions": 5, "click": 4}
+
+
+def test_totals_below_impressions_are_left_out(log, save, count, clean, same):
+    same(count(save(csv(log) + f"Total: 600 rows,,,,,,{log['click'].sum()},,,\n")), clean)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_a_cluster_that_loses_a_worker_midway_counts_alike(parts, clean, same):
     files, outcomes = parts
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,
         Client(cluster) as client,
     ):

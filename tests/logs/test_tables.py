@@ -38,6 +38,11 @@ def test_a_catalog_is_read_however_it_was_saved(content, save):
     assert read_catalog(source, STAGES).ads == ADS
 
 
+def test_a_catalog_keeps_an_ad_called_total(save):
+    ads = save("ad,bid,pays_on\na,2,click\nb,3,click\nTotal,5,click\n")
+    assert read_catalog(ads, STAGES).names == ("a", "b", "Total")
+
+
 def test_a_catalog_may_use_the_names_of_the_log():
     ads = pl.DataFrame({"banner": [7.0], "bid": 2, "pays_on": "Sales"})
     catalog = read_catalog(ads, STAGES, columns={"ad": "banner", "approve": "sales"})

@@ -77,7 +77,7 @@ class Judge:
         number = _is_number(name, profile)
         if self.counted and (number or tallies["fractions"] > tallies["words"]):
             return "a measure; name it in --features if it describes the visitor"
-        if number and tallies["rows"] - tallies["nothing"] < min(200, 0.02 * tallies["rows"]):
+        if number and tallies["rows"] - tallies["nothing"] < min(500, 0.02 * tallies["rows"]):
             return "it is nearly always 0 or blank"
         return None
 

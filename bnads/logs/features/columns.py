@@ -126,4 +126,6 @@ def _unreadable(logs: Sequence[File]) -> dict[str, str]:
                 found[key] = "two columns have this name"
             elif file.table.head[str(indexes[0])].dtype.is_nested():
                 found[key] = "it holds lists"
+            elif file.table.header[indexes[0]] == "placement":
+                found[key] = "its values are not like 3P1; rename it to make it a feature"
     return found

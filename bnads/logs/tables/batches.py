@@ -46,9 +46,8 @@ def read_batches(
     `short_rows` may omit their last cells. `blank_rows` are data, with every cell unknown.
     """
     table, rows = notation.table, 0
-    furniture = Furniture(
-        table.header, anchor, blank_rows, Counter() if dropped is None else dropped
-    )
+    dropped = Counter() if dropped is None else dropped
+    furniture = Furniture(table.header, anchor, notation.whole, blank_rows, dropped)
     for frame, following in pairwise(chain(_read_ahead(frames_of(table)), [None])):
         assert frame is not None
         frame = furniture.remove(frame, first=not rows, last=following is None)

@@ -53,7 +53,8 @@ def open_delimited(
     repeating = tuple(cells.n_unique() <= _FEW_VALUES for cells in head)
     file = _File(path, name, encoding, separator, repeating, line, index + 2, skip_empty_lines)
     names = tuple(cell.strip() for cell in _padded(header, width))
-    return Table(name, names, file.batches, head, size, separator, exported=True)
+    notes = (f"{name} is not UTF-8, and was read as Windows-1252.",) * (encoding == "cp1252")
+    return Table(name, names, file.batches, head, size, separator, exported=True, notes=notes)
 
 
 def _width(header: list[str], rows: list[list[str]]) -> int:

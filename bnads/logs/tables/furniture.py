@@ -9,17 +9,14 @@ import polars as pl
 from bnads.core.labels import fold
 from bnads.logs.tables.labels import DASHES, as_strings, distinct, label_keys
 from bnads.logs.tables.numbers import to_numbers
-from bnads.logs.tables.table import WIDTH
+from bnads.logs.tables.table import HEAD_ROWS, WIDTH
 
-TOTALS, FOOTER, HEADER = (
-    f"Left out as {kind}" for kind in ("totals rows", "footer lines", "repeated headers")
-)
-_TOTAL = r"(grand |sub-?)?totals?|sum|summe|gesamt|results from \d+ \w+"
-_SURE_TOTAL = re.compile(r"(totals? ?:|grand total|sub-?total).*")  # as in "Total: Account"
-_LIKE_TOTAL = re.compile(rf"({_TOTAL})(:.*| [-–—] .*| \(.*)?")  # which could be an ad's name
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|results from \d+)\b")
+_SURE_TOTAL = re.compile(r"totals? ?:|grand total|sub-?total")  # as in "Total: Account"
 _FOOTER = re.compile(
     r"```|# |©|\(?\d+ rows|(report )?(generated|exported|downloaded)\b|(source|note):"
 )
+_EDGE_ROWS = 20
 _MOST_SUSPECTS = 10_000  # in a batch; more than that are not furniture
 
 
@@ -29,6 +26,7 @@ class Furniture:
 
     header: tuple[str, ...]
     anchor: int
+    impressions: int | None  # the column, if these are count rows
     blank_rows: bool  # whether real rows may leave the anchor, or every cell, blank
     dropped: Counter[str]
 
@@ -39,16 +37,15 @@ class Furniture:
             return batch
         texts = pl.DataFrame(_texts(batch[str(i)]) for i in range(len(self.header)))
         filled = texts.select(pl.any_horizontal(pl.all() != "")).to_series()
-        body, indexes = texts.filter(filled & ~suspects), (filled & ~suspects).arg_true()
-        top = filled.arg_max() if first else None
-        bottom = (indexes[-1] if len(indexes) else -1) if last else batch.height
+        body, inside = texts.filter(filled & ~suspects), (filled & ~suspects).arg_true()
+        top, bottom = (inside[0], inside[-1]) if len(inside) else (batch.height, -1)
         keep = filled.clone()
         if self.blank_rows:
             keep |= batch[WIDTH].is_null() if WIDTH in batch else ~filled
         for index in (filled & suspects).arg_true().head(_MOST_SUSPECTS):
-            row = [fold(text) for text in texts.row(index)]
-            if kind := self._kind(row, body, edge=index == top or index > bottom):
-                self.dropped[kind] += 1
+            edge = (first and index < top) or (last and index > bottom)
+            if kind := self._kind([fold(text) for text in texts.row(index)], body, edge=edge):
+                self.dropped[f"Left out as {kind}"] += 1
                 keep[index] = False
         return batch.filter(keep)
 
@@ -58,51 +55,56 @@ class Furniture:
         column = distinct(_texts(cells) if cells.dtype.is_nested() else cells)
         keys = label_keys(column.values)
         odd = keys.is_in(["", *DASHES, fold(self.header[self.anchor])])
-        return column.spread(odd | keys.str.contains(rf"^(({_TOTAL})\b|{_FOOTER.pattern})"))
+        suspects = column.spread(odd | keys.str.contains(f"^({_TOTAL.pattern}|{_FOOTER.pattern})"))
+        if self.impressions is None or batch.is_empty():
+            return suspects
+        rows = range(batch.height)
+        ends = pl.Series([*rows[:_EDGE_ROWS], *rows[-_EDGE_ROWS:]]).unique().sort()
+        titled = label_keys(_texts(batch["0"][ends])).str.contains(f"^{_TOTAL.pattern}")
+        return suspects.scatter(ends.filter(titled), True)
 
     def _kind(self, row: list[str], body: pl.DataFrame, *, edge: bool) -> str | None:
-        filled, label = [text for text in row if text], row[self.anchor]
         if [text.strip("\ufeff") for text in row] == list(map(fold, self.header)):
-            return HEADER
-        if (
-            edge
-            and filled == row[:1]
-            and (_FOOTER.match(row[0]) or (self.anchor and " " in row[0]))
-        ):
-            return FOOTER
-        if _SURE_TOTAL.fullmatch(label):
-            return TOTALS
-        if label:
-            # An ad may be called Total, but then its row is as full as the others and sums nothing.
-            like = edge and _LIKE_TOTAL.fullmatch(label)
-            return TOTALS if like and (_has_gaps(row, body) or _adds_up(row, body)) else None
-        if self.blank_rows:
-            return None
-        named = any(_SURE_TOTAL.fullmatch(text) or _LIKE_TOTAL.fullmatch(text) for text in filled)
-        return TOTALS if named or (edge and _adds_up(row, body)) else None
+            return "repeated headers"
+        one_cell = not any(row[1:])
+        if edge and one_cell and (_FOOTER.match(row[0]) or (self.anchor and " " in row[0])):
+            return "footer lines"
+        return "totals rows" if self._is_total(row, body, edge=edge) else None
+
+    def _is_total(self, row: list[str], body: pl.DataFrame, *, edge: bool) -> bool:
+        """An ad may be called Total, but its row is as full as the others and sums nothing."""
+        label = row[self.anchor]
+        if not label:
+            named = any(map(_TOTAL.match, row))
+            return not self.blank_rows and (named or (edge and self._adds_up(row, body)))
+        if self.impressions is not None:
+            if _SURE_TOTAL.match(label) or _SURE_TOTAL.match(row[0]):
+                return True
+            titled = _TOTAL.match(label) or _TOTAL.match(row[0])
+            if titled and edge and self._adds_up(row, body):
+                return True
+        if not (_SURE_TOTAL.match(label) or (edge and _TOTAL.fullmatch(label))):
+            return False
+        numbers_only = to_numbers(pl.Series(row)).is_nan().sum() == 1
+        return _has_gaps(row, body) or (edge and numbers_only and self._adds_up(row, body))
+
+    def _adds_up(self, row: list[str], body: pl.DataFrame) -> bool:
+        """Whether a cell is the sum of its column, or more than the part of it in this batch."""
+        columns = range(len(row)) if self.impressions is None else [self.impressions]
+        for column, decimal in ((column, mark) for column in columns for mark in ".,"):
+            number = to_numbers(pl.Series([row[column]]), decimal).fill_nan(None)[0] or 0
+            total = float(to_numbers(body.to_series(column), decimal).fill_nan(None).sum())
+            most = 1.01 * total if body.height <= HEAD_ROWS else number
+            if number > 1 and total > 0 and 0.99 * total <= number <= most:
+                return True
+        return False
 
 
 def _texts(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         return pl.repeat("", len(cells), eager=True).alias(cells.name)
-    return (
-        as_strings(cells).str.strip_chars(" \t\0\x1a").replace(list(DASHES), "").alias(cells.name)
-    )
-
-
-def _adds_up(row: list[str], body: pl.DataFrame) -> bool:
-    """Whether some cell is the sum of its column, or more than the part of it in this batch."""
-    for decimal in ".,":
-        for number, cells in zip(to_numbers(pl.Series(row), decimal), body, strict=True):
-            if number is not None and number > 1:
-                total = float(to_numbers(cells, decimal).fill_nan(None).sum())
-                if (
-                    total
-                    and 0.99 * total <= number
-                    and (number <= 1.01 * total or len(cells) > 1000)
-                ):
-                    return True
-    return False
+    texts = as_strings(cells).str.strip_chars(" \t\0\x1a")
+    return texts.replace(list(DASHES), "").alias(cells.name)
 
 
 def _has_gaps(row: list[str], body: pl.DataFrame) -> bool:

@@ -35,14 +35,15 @@ _DAMAGE = (
 
 def list_sources(sources: Sources | None) -> list[Source]:
     """Each file and frame once, with globs and folders expanded."""
-    given = [] if sources is None else sources if isinstance(sources, list | tuple) else [sources]
+    given: Any = () if sources is None else sources
+    given = given if isinstance(given, list | tuple | Iterator) else [given]
     found: dict[object, Source] = {}
     for index, source in enumerate(given):
         if isinstance(source, str | os.PathLike):
             for path in _files(os.fspath(source)):
                 found.setdefault(path.resolve(), path)
         else:
-            found[index] = source  # type: ignore[assignment]
+            found[index] = source
     return list(found.values())
 
 
