@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
@@ -65,8 +66,11 @@ COMMANDS = {
 def run(command: str, **environment: str) -> float:
     """Seconds that a `bnads` command takes as a process of its own."""
     arguments = [sys.executable, "-m", "bnads", *shlex.split(command)]
-    start = partial(subprocess.run, capture_output=True, env=os.environ | environment, check=True)
-    return seconds(partial(start, arguments))
+    start = time.perf_counter()
+    ran = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | environment)
+    if ran.returncode:
+        raise RuntimeError(f"bnads {command} failed:\n{ran.stderr}")
+    return time.perf_counter() - start
 
 
 def typical(work: Callable[[], object]) -> float:

@@ -46,7 +46,7 @@ class Audience:
             states, weighed = np.tile(visitor, (len(grid), 1)), np.ones_like(unknown)
             states[:, unknown] = grid
         weights = np.ones(len(states))
-        for column in np.flatnonzero(weighed):
+        for column in np.flatnonzero(weighed).tolist():
             weights *= self.tables[column][tuple(states[:, [*self.parents[column], column]].T)]
         return states, weights / weights.sum()
 

@@ -32,7 +32,7 @@ def delay_approvals(
         "request",
         "ad",
         event=pl.lit("approve"),
-        time=pl.col("time") + pl.duration(seconds=pl.Series(waits * 86_400).cast(pl.Int64)),
+        time=pl.col("time") + pl.duration(seconds=pl.lit(waits * 86_400).cast(pl.Int64)),
         revenue=pl.col("revenue") * paid_late,
     )
     impressions = log.drop("approve").with_columns(pl.col("revenue") * ~paid_late)

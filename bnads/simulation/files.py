@@ -1,6 +1,7 @@
 """A marketplace written out as the files that an analyst would bring."""
 
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -33,29 +34,19 @@ def write_files(
     """
     check_range("later", later, 0, MOST_REQUESTS)
     users = max(1, (requests + later) // _REQUESTS_PER_USER)
+    log = partial(market.log, knowledge=knowledge, users=users)
     tables = {
-        "log.csv": _tidy(market.log(requests, seed=seed, knowledge=knowledge, users=users)),
+        "log.csv": _tidy(log(requests, seed=seed)),
         "ads.csv": market.ads,
         "visitors.csv": market.visitors(_VISITORS, seed + 1),
     }
     if later:
         start = FIRST_DAY + timedelta(DAYS)
-        tables["later.csv"] = _tidy(
-            market.log(
-                later,
-                seed=seed + 1,
-                knowledge=knowledge,
-                users=users,
-                start=start,
-                days=_LATER_DAYS,
-            )
-        )
+        tables["later.csv"] = _tidy(log(later, seed=seed + 1, start=start, days=_LATER_DAYS))
     files = {Path(folder, name): table for name, table in tables.items()}
     for path in files:
         if path.exists() and not force:
-            raise OutputError(
-                f"{path} exists. Write to another folder, or replace it with --force."
-            )
+            raise OutputError(f"{path} exists. Use another folder, or replace it with --force.")
     for path, table in files.items():
         write_table(table, path)
     return {path: table.height for path, table in files.items()}

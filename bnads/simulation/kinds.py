@@ -17,6 +17,7 @@ from bnads.simulation.settings import Stream, check_range, generator
 Rng = np.random.Generator
 
 _NAMES = ("credit", "income", "age", "device", "region", "channel", "daypart", "loyalty")
+_MOST_ADS = 10_000  # The ranker scores every ad for every request.
 _WIDEST = 6  # labels of a feature
 _CATEGORIES = 5
 _ADS_PER_ADVERTISER = 3
@@ -42,7 +43,7 @@ def marketplace(
     """
     if kind not in _SHAPES:
         raise InputError(unknown_name("kind of marketplace", kind, KINDS))
-    check_range("ads", ads, 1, limits.MAX_ADS)
+    check_range("ads", ads, 1, _MOST_ADS)
     check_range("features", features, 2, limits.MAX_FEATURES)
     check_range("max_ads", max_ads, 1, min(ads, limits.MAX_SLATE))
     check_range("min_ads", min_ads, 1, max_ads)
@@ -70,7 +71,7 @@ def _audience(count: int, rng: Rng) -> Audience:
     scales = [np.linspace(-1, 1, width) for width in widths]
     parents, tables = [], []
     for index, width in enumerate(widths):
-        chosen = rng.choice(index, min(index, rng.integers(1, 3)), replace=False).tolist()
+        chosen = rng.choice(index, min(index, int(rng.integers(1, 3))), replace=False).tolist()
         logits = rng.normal(0, 0.5, width)
         for parent in chosen:
             trend = np.outer(scales[parent], scales[index]) * (1.5 if index == 1 else rng.normal())

@@ -48,7 +48,7 @@ class Marketplace(Truth):
         return pl.DataFrame(map(msgspec.structs.asdict, self.catalog)).rename({"name": "ad"})
 
     def visitors(self, count: int, seed: int = 0) -> pl.DataFrame:
-        """Random visitors, a column a feature. They are not those of a log with the same seed."""
+        """Random visitors, a column a feature."""
         check_range("visitors", count, 1, MOST_REQUESTS)
         rng = generator(Stream.VISITORS, self.seed, seed)
         return self.audience.describe(self.audience.sample(count, rng), rng)
@@ -69,7 +69,7 @@ class Marketplace(Truth):
 
         `knowledge` is the weight of the truth in the ranker's scores, and `explore` the share of
         slates that are uniformly random. With `fixed_order` everyone sees the top of one list.
-        With `users`, requests come from that many returning people, named in a `user` column.
+        With `users`, requests come from the people of `visitors(users)`, named in a `user` column.
         `propensity` is the exact chance of that ad, position and slate size for that visitor.
         """
         check_range("requests", requests, 1, MOST_REQUESTS)
@@ -100,7 +100,7 @@ class Marketplace(Truth):
         """The log of showing each visitor a slate that somebody else chose."""
         check_range("days", days, 1, 3650)
         rng = generator(Stream.OUTCOMES, self.seed, seed)
-        ads = as_indexes(slates, self.catalog, visitors.height)
+        ads = as_indexes(slates, self.catalog, len(visitors))
         request, slot = np.nonzero(ads >= 0)
         shown = ads[request, slot]
         # Reach falls down the funnel, so one draw says how far each visitor went.
@@ -115,16 +115,17 @@ class Marketplace(Truth):
         }
         outcomes = dict(zip(STAGES, went[:, 1:].T.astype(np.int8), strict=True))
         paid = went[np.arange(len(shown)), self._depths[shown]] * self.catalog.bids[shown]
-        return pl.DataFrame(placed | visitors[request].to_dict() | outcomes | {"revenue": paid})
+        features = pl.DataFrame(visitors)[request].to_dict()
+        return pl.DataFrame(placed | features | outcomes | {"revenue": paid})
 
     def value(self, visitors: pl.DataFrame, slates: Slates) -> Floats:
         """True expected revenue of each visitor's slate. Features left out are summed over."""
-        ads = as_indexes(slates, self.catalog, visitors.height)
+        ads = as_indexes(slates, self.catalog, len(visitors))
         return self._revenue(self._reach_by_slot(visitors, ads), ads)
 
     def best(self, visitors: pl.DataFrame) -> Ints:
         """The oracle's slates: exact, or under competition the best that a local search finds."""
-        states, _ = self.vocabulary.encode_table(visitors)
+        states = self._states(visitors)
         return np.concatenate([self._best(states[block]) for block in self.blocks(len(states))])
 
     def regret(self, visitors: pl.DataFrame, slates: Slates) -> float:
@@ -151,14 +152,16 @@ class Marketplace(Truth):
             states = self.audience.sample(requests, rng)
             return self.audience.describe(states, rng), states
         check_range("users", users, 1, MOST_REQUESTS)
-        people = self.visitors(users).select(
-            pl.format("u{}", pl.row_index() + 1).alias("user"), "*"
-        )
-        visitors = people[rng.integers(users, size=requests)]
-        return visitors, self.vocabulary.encode_table(visitors)[0]
+        name = pl.format("u{}", pl.row_index() + 1).alias("user")
+        visitors = self.visitors(users).select(name, "*")[rng.integers(users, size=requests)]
+        return visitors, self._states(visitors)
+
+    def _states(self, visitors: pl.DataFrame) -> Ints:
+        check_range("visitors", len(visitors), 1, MOST_REQUESTS)
+        return self.vocabulary.encode_table(pl.DataFrame(visitors))[0]
 
     def _reach_by_slot(self, visitors: pl.DataFrame, ads: Ints) -> Floats:
-        states, _ = self.vocabulary.encode_table(visitors)
+        states = self._states(visitors)
         blocks = self.blocks(len(states))
         return np.concatenate([self._placed(self.reach(states[b]), ads[b]) for b in blocks])
 

@@ -21,8 +21,8 @@ def plot_feedback(result: Feedback, measure: str = "diversity", *, ax: Axes | No
     axes = tidy(ax or new_axes(7, 4))
     rounds = range(1, result.knobs.rounds + 1)
     for policy in result.rounds:
-        style = {"color": _COLOURS[policy], "marker": "o" if len(rounds) == 1 else ""}
-        axes.plot(rounds, result.history(policy)[measure], label=policy, linewidth=1.7, **style)
+        values, style = result.history(policy)[measure], "o" if len(rounds) == 1 else "-"
+        axes.plot(rounds, values, style, label=policy, linewidth=1.7, color=_COLOURS[policy])
     title = measure.replace("_", " ").capitalize()
     axes.set_title(title, loc="left", pad=20, color=INK, size=12, weight="bold", **plain())
     axes.text(0, 1.03, MEASURES[measure], transform=axes.transAxes, color=MUTED, size=9, **plain())

@@ -136,7 +136,7 @@ def test_the_truth_drives_an_optimizer():
     planner = Planner(market, market.catalog, None, market.sizes)
     visitors = market.visitors(50)
     chosen = planner.slates(visitors, optimizer="exact").to_frame().to_pandas()
-    assert market.regret(visitors, chosen) == approx(0, abs=1e-12)
+    assert market.regret(visitors.to_pandas(), chosen) == approx(0, abs=1e-12)
     assert planner.slate({"age": 21, "income": 18_000, "credit": "fair"}).ads[0] == "student"
     assert planner.slate({"age": 55, "income": 150_000, "credit": "excellent"}).ads[0] == "platinum"
 
@@ -162,6 +162,7 @@ def test_a_slow_advertiser_has_approvals_still_to_come():
         (lambda: marketplace("clifs"), "Did you mean 'cliffs'"),
         (lambda: marketplace(ads=3), "max_ads must be from 1 to 3"),
         (lambda: marketplace(seed=-1), "seed must be"),
+        (lambda: small().best(small().visitors(1).clear()), "visitors must be"),
         (lambda: small().log(0), "requests must be"),
         (lambda: small().log(10**9), "requests must be"),
         (lambda: small().log(10, knowledge=float("nan")), "knowledge must be"),
