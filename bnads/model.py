@@ -15,7 +15,7 @@ from bnads.core.errors import InputError
 from bnads.core.files import PathLike
 from bnads.core.progress import Progress, quiet
 from bnads.learning.expert import Expert
-from bnads.logs import FeatureSpec, LogKeywords, LogOptions, Summary
+from bnads.logs import FeatureSpec, Layout, LogKeywords, LogOptions, Summary
 from bnads.network.archive import Archive, Format, fingerprint, write_archive
 from bnads.network.description import NetworkView, describe
 from bnads.network.diagnosis import PositionDiagnosis
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from bnads.core.features import Given
     from bnads.core.forecast import Forecaster
     from bnads.logs import Counts, Source, Sources
+    from bnads.slates.explanation import Explanation
     from bnads.slates.planner import Seed
 
 FORMAT = Format("bnads model", 1)
@@ -107,7 +108,10 @@ class Model:
         bids: Mapping[str, float] | None = None,
         seed: Seed = None,
     ) -> pd.DataFrame:
-        """The best slate for each row of a table or file: columns ad_1 to ad_K, and total."""
+        """The best slate for each row of a table or file: columns ad_1 to ad_K, and total.
+
+        Notices, such as labels that were never seen, are in the result's `attrs["notices"]`.
+        """
         import pandas as pd
 
         table = logs.read_visitors(visitors, self.features)
@@ -115,6 +119,7 @@ class Model:
             table, optimizer=optimizer, candidates=candidates, bids=bids, seed=seed
         )
         frame = slates.to_frame().to_pandas()
+        frame.attrs["notices"] = slates.notices
         if isinstance(visitors, pd.DataFrame):
             frame.index = visitors.index
         return frame
@@ -128,6 +133,19 @@ class Model:
     ) -> Slate:
         """What a slate of your own, first position first, is expected to earn."""
         return self.planner().revenue(ads, given, bids=bids)
+
+    def explain(
+        self,
+        given: Given | None = None,
+        *,
+        policy: Policy | None = None,
+        optimizer: str = "entropic",
+        candidates: Iterable[str] | None = None,
+        bids: Mapping[str, float] | None = None,
+    ) -> Explanation:
+        """Each decision behind the best slate, and why every other ad is out."""
+        planner = self.planner(policy)
+        return planner.explain(given, optimizer=optimizer, candidates=candidates, bids=bids)
 
     def planner(self, policy: Policy | None = None) -> Planner:
         """The catalog and a policy, prepared for many requests."""
@@ -179,16 +197,16 @@ class Model:
             )
         if ads is None and settings.catalog_given:
             ads = self.catalog
-        return fit_counts(counts, ads, settings, progress)
+        return fit_counts(counts, ads, settings, progress, reading.decimal)
 
     def refit(self, counts: Counts) -> Model:
         """A model with this one's catalog and settings, fitted on other counts."""
         return fit_counts(counts, self.catalog, self.content.settings)
 
-    def with_ads(self, ads: Source | Catalog) -> Self:
+    def with_ads(self, ads: Source | Catalog, *, decimal: str | None = None) -> Self:
         """The same networks under another catalog: new bids, and ads that come and go."""
         settings = replace(self.content.settings, catalog_given=True)
-        catalog = _catalog(ads, self.stages)
+        catalog = _catalog(ads, Layout(self.stages, roles=self.summary.roles), decimal)
         return self._with(replace(self.content, ads=catalog.ads, settings=settings))
 
     def save(self, path: PathLike) -> None:
@@ -278,10 +296,12 @@ def fit(
     declared = [FeatureSpec(*feature) for feature in sorted(beliefs.features.items())]
     reading = LogOptions.of({**options, "declared": declared, "barred": beliefs.bar})
     if log is not None:
-        return fit_counts(logs.count_log(log, reading, progress=progress), ads, settings, progress)
-    if not beliefs.rates or ads is None:
+        counts = logs.count_log(log, reading, progress=progress)
+    elif beliefs.rates and ads is not None:
+        counts = logs.Counts.empty(beliefs.rates, declared)
+    else:
         raise InputError("Give a log, or else both an expert's rates and a catalog of ads.")
-    return fit_counts(logs.Counts.empty(beliefs.rates, declared), ads, settings, progress)
+    return fit_counts(counts, ads, settings, progress, reading.decimal)
 
 
 def fit_counts(
@@ -289,10 +309,11 @@ def fit_counts(
     ads: Source | Catalog | None = None,
     settings: Settings | None = None,
     progress: Progress = quiet,
+    decimal: str | None = None,
 ) -> Model:
     """Learn from a log that has been counted."""
     settings = replace(settings or Settings(), catalog_given=ads is not None)
-    catalog = logs.default_catalog(counts) if ads is None else _catalog(ads, counts.layout.stages)
+    catalog = logs.default_catalog(counts) if ads is None else _catalog(ads, counts.layout, decimal)
     if settings.half_life and counts.cells.height and counts.cells["day"].is_null().all():
         raise InputError("A half-life needs dates. Name their column with --column time=NAME.")
     progress("loading pgmpy")
@@ -308,5 +329,7 @@ def _rebuilt(content: Content, counts: Counts) -> Model:
     return Model(content, lambda: counts)
 
 
-def _catalog(ads: Source | Catalog, stages: tuple[str, ...]) -> Catalog:
-    return ads if isinstance(ads, Catalog) else logs.read_catalog(ads, stages)
+def _catalog(ads: Source | Catalog, layout: Layout, decimal: str | None = None) -> Catalog:
+    if isinstance(ads, Catalog):
+        return ads
+    return logs.read_catalog(ads, layout.stages, columns=layout.roles, decimal=decimal)

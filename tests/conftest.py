@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
+import bnads
 from bnads.cli.app import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,3 +35,22 @@ def cli(capsys):
         return Ran(stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def root(request):
+    """The checkout."""
+    return request.config.rootpath
+
+
+@pytest.fixture(scope="session")
+def sample_model(root):
+    """The model of data/log.csv and data/ads.csv."""
+    return bnads.fit(root / "data/log.csv", ads=root / "data/ads.csv")
+
+
+@pytest.fixture(scope="session")
+def sample_model_file(sample_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("sample") / "model.bnads"
+    sample_model.save(path)
+    return path

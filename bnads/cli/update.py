@@ -49,7 +49,7 @@ def update(
                 **options,
             )
     elif ads:
-        new = old.with_ads(ads)
+        new = old.with_ads(ads, decimal=options.get("decimal"))
     else:
         raise InputError("Nothing to update with. Give a log, --ads FILE or --half-life DAYS.")
     new.save(out)

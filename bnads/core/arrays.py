@@ -15,6 +15,11 @@ Bools = NDArray[np.bool_]
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
+def sums(index: Ints, values: Floats, size: int) -> Floats:
+    """The sum of `values` at each index below `size`."""
+    return np.bincount(index, values, size).astype(np.float64, copy=False)
+
+
 def compiled(function: Kernel) -> Kernel:
     """Compile with Numba on first call, and keep the machine code on disk where possible.
 

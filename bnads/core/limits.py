@@ -11,6 +11,7 @@ MAX_CELLS = 30_000_000  # distinct (day, ad, placement, features) in a log
 MAX_EVENT_KINDS = 1_000  # in outcome files
 MAX_MODEL_BYTES = 4 * 2**30
 MAX_TABLE_CELLS = 10_000_000  # full tables, built only for pgmpy and export
+MAX_DECISION_CELLS = 200_000_000  # ads x placements, and more when a policy explores
 MAX_EXACT_WORK = 100_000_000  # combinations x ads x placements; past it, answers are sampled
 
 

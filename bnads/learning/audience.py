@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import networkx as nx
 import numpy as np
+from scipy.sparse import csr_array
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Floats, Ints, sums
 from bnads.learning.search import climb
 from bnads.network.audience import Audience, elimination_order
 from bnads.network.parameters import term_starts
@@ -36,8 +37,6 @@ def label_moments(
     profiles: Ints, requests: Floats, sizes: Sequence[int], beliefs: Sequence[Floats]
 ) -> tuple[Floats, Floats]:
     """Each term's share of the audience, and the covariance of the terms' indicators."""
-    from scipy.sparse import csr_array
-
     starts = term_starts(sizes)
     counts = [_count(profiles, requests, sizes, (f,)) + belief for f, belief in enumerate(beliefs)]
     shares = np.concatenate([[1.0], *(count / count.sum() for count in counts)])
@@ -48,7 +47,7 @@ def label_moments(
     weights = weights / max(weights.sum(), 1e-300)
     mean = weights @ chosen
     covariance = (chosen.T @ (chosen * weights[:, None])).toarray() - np.outer(mean, mean)
-    for start, end in zip(starts, starts[1:], strict=False):
+    for start, end in pairwise(starts):
         share = shares[start:end]
         covariance[start:end, start:end] = np.diag(share) - np.outer(share, share)
     return shares, covariance
@@ -72,7 +71,7 @@ def _count(
     for feature in features:
         key *= sizes[feature]
         key += profiles[:, feature]
-    return np.bincount(key, requests, math.prod(shape)).reshape(shape)
+    return sums(key, requests, math.prod(shape)).reshape(shape)
 
 
 def _choose_parents(

@@ -1,12 +1,13 @@
 """Counts as arrays: labels numbered, rare ones pooled, days faded and merged."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.arrays import Bools, Floats, Ints, sums
 from bnads.core.catalog import Catalog
 from bnads.core.features import Feature
 from bnads.core.labels import OTHER, as_number, bin_labels, fold
@@ -46,7 +47,7 @@ class Cells:
         """Requests by profile: a slate of n ads is one request, not n."""
         ad_counts = np.array([placement.ad_count for placement in self.placements], np.float64)
         weights = self.impressions / ad_counts[self.placement]
-        return np.bincount(self.profile, weights, len(self.profiles))
+        return sums(self.profile, weights, len(self.profiles))
 
 
 def number_cells(
@@ -64,7 +65,7 @@ def number_cells(
         stated = stated_labels.get(fold(spec.name), ())
         feature, states[column] = _number_labels(spec, frame[f"x:{spec.name}"], impressions, stated)
         features.append(feature)
-    profile, first = _distinct(states, [len(feature.labels) for feature in features])
+    profile, first = _distinct(frame.height, states, [len(feature.labels) for feature in features])
 
     spellings, ad = _codes(frame["ad"])
     ads = sorted(spellings, key=fold)
@@ -76,11 +77,13 @@ def number_cells(
 
     loose = frame.select(f"loose:{stage}" for stage in stages).to_numpy().T
     keys = [ad, profile, placement, *loose]
-    cell, kept = _distinct(keys, [len(ads), len(first), len(placements), *[2] * len(stages)])
+    cell, kept = _distinct(
+        frame.height, keys, [len(ads), len(first), len(placements), *[2] * len(stages)]
+    )
     weights = _fading(frame["day"], half_life)
 
     def merged(values: Floats) -> Floats:
-        return np.bincount(cell, values * weights, len(kept)).astype(np.float64, copy=False)
+        return sums(cell, values * weights, len(kept))
 
     return Cells(
         stages,
@@ -103,7 +106,7 @@ def _number_labels(
 ) -> tuple[Feature, Ints]:
     """The feature with its rare labels pooled, and each cell's state."""
     seen, code = _codes(column)
-    weight = dict(zip(seen, np.bincount(code, impressions, len(seen)).tolist(), strict=True))
+    weight = dict(zip(seen, sums(code, impressions, len(seen)).tolist(), strict=True))
     fixed = {fold(label): label for label in (bin_labels(spec.edges) if spec.edges else stated)}
     free = sorted((x for x in seen if fold(x) not in fixed), key=lambda x: (-weight[x], x))
     kept = [label for label in free if label != OTHER]
@@ -121,38 +124,32 @@ def _natural(label: str) -> tuple[bool, float, str]:
     return number is None, number or 0.0, fold(label)
 
 
-def _codes(column: pl.Series) -> tuple[list, Ints]:
-    """A column's distinct values, and each row's index among them."""
-    if not column.dtype.is_integer() and column.dtype != pl.Enum:
-        column = column.cast(pl.Enum(column.unique().cast(pl.String)))
-    physical = column.to_physical().to_numpy()
-    present = np.flatnonzero(np.bincount(physical))
-    index = np.zeros(present.max(initial=0) + 1, np.int32)
-    index[present] = np.arange(len(present))
-    values = (
-        column.dtype.categories.gather(present) if isinstance(column.dtype, pl.Enum) else present
-    )
-    return values.to_list() if isinstance(values, pl.Series) else values.tolist(), index[physical]
+def _codes(column: pl.Series) -> tuple[list[Any], Ints]:
+    """A column's distinct values, and each row's index among them. It holds labels or numbers."""
+    physical = column.to_physical().to_numpy().astype(np.intp)
+    row_of = np.full(physical.max(initial=-1) + 1, -1)
+    row_of[physical] = np.arange(len(physical))
+    index = np.cumsum(row_of >= 0, dtype=np.int32) - 1
+    return column.gather(row_of[row_of >= 0]).to_list(), index[physical]
 
 
-def _ranks(values: list, ordered: list) -> Ints:
+def _ranks(values: list[Any], ordered: list[Any]) -> Ints:
     rank = {value: index for index, value in enumerate(ordered)}
     return np.array([rank[value] for value in values], np.int32)
 
 
-def _distinct(columns: Ints | list[Ints], sizes: list[int]) -> tuple[Ints, Ints]:
+def _distinct(rows: int, columns: Iterable[np.ndarray], sizes: list[int]) -> tuple[Ints, Ints]:
     """Each row's rank among the distinct rows, and one row of each rank."""
-    key = np.zeros(np.shape(columns[0] if len(columns) else columns.T)[0], np.int64)  # type: ignore[union-attr]
-    span = 1
+    key, span = np.zeros(rows, np.int64), 1
     for column, size in zip(columns, sizes, strict=True):
         if span * size >= 2**62:
-            key, span = _dense(key).astype(np.int64), len(key)
+            key, span = _dense(key).astype(np.int64), rows
         key *= size
         key += column
         span *= size
     rank = _dense(key)
     one_of_each = np.empty(rank.max(initial=-1) + 1, np.int32)
-    one_of_each[rank] = np.arange(len(rank), dtype=np.int32)
+    one_of_each[rank] = np.arange(rows, dtype=np.int32)
     return rank, one_of_each
 
 

@@ -36,7 +36,7 @@ class FeatureEffects:
         self._population, self._beliefs = population, prior.effects
         self.blocks = {f: b for f, b in enumerate(population.blocks) if f not in prior.forbidden}
         rows, terms, features = likelihood.rows, len(population.shares), len(population.sizes)
-        self.allowed = 1 - population.by_term(np.isin(range(features), list(prior.forbidden)) * 1.0)
+        self.allowed = 1.0 - population.by_term(np.isin(range(features), list(prior.forbidden)))
 
         self.mean, self.pull = np.zeros((2, rows, terms))
         self.own, self._own_variance, self._carry = np.zeros((3, rows, terms))
@@ -58,8 +58,8 @@ class FeatureEffects:
         inherited += (self.appeal**2 + self.appeal_variance) @ self._taste_variance
         inherited += self.appeal_variance @ self.tastes**2
         return (
-            self._own_variance + self._carry** 2 * inherited,
-            self._carry** 2 * self._shared_variance,
+            self._own_variance + self._carry**2 * inherited,
+            self._carry**2 * self._shared_variance,
         )
 
     def guess_tastes(self) -> None:
@@ -118,7 +118,7 @@ class FeatureEffects:
         slope = gradient - curvature * self._expected(block)
         message = shrink(slope, curvature, level, self.own_scales, feature).message
         message = self._update_shared(feature, message)
-        for taste in np.flatnonzero(self.appeal.any(axis=0)):
+        for taste in np.flatnonzero(self.appeal.any(axis=0)).tolist():
             message = self._update_taste(taste, feature, message)
         self._kin_variance[:, block] = 0
         for index in range(len(self._offsets)):
@@ -181,7 +181,7 @@ class FeatureEffects:
         return message.after((kin.mean - before)[group])
 
 
-def _independent_variance(covariance: Floats, message: Message) -> Floats:
+def _independent_variance(covariance: np.ndarray, message: Message) -> Floats:
     """Variances of independent errors that give the labels' contrasts as `covariance` does.
 
     The part of `covariance` that moves all labels together is absorbed by the levels.

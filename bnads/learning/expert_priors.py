@@ -17,6 +17,7 @@ from bnads.learning.priors import CURVE_MEAN, CURVE_SD, Belief, StagePrior
 from bnads.network.parameters import OFF_CURVE, curve_basis
 
 _UNSTATED_SD = 0.4  # of the effect of a label that the expert left out
+_FIRM_ADS = 30.0  # that a belief counts for, so that one ad at odds with it does not undo it
 _TRACE = 1e-3  # of a request, so that no label is impossible
 
 
@@ -73,8 +74,10 @@ def _believed(expert: Expert, rates: Rates, trials: float, cells: Cells) -> Stag
     placement = None
     if PLACEMENT in tables:
         placement = _placement_belief(expert.placement_rates, level, trials, cells.placements)
-    sd = float(_sd(np.array(base), 2 * trials))  # half for the general level, half for the ad's
-    return StagePrior(level, sd, min(sd, StagePrior.ad_sd), effects, placement)
+    level_sd = float(_sd(np.array(base), 2 * trials))  # the general level's and an ad's, each
+    return StagePrior(
+        level, level_sd, min(level_sd, StagePrior.ad_sd), _FIRM_ADS, effects, placement
+    )
 
 
 def _placement_belief(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnads.core.arrays import Bools
+from bnads.core.arrays import Bools, sums
 from bnads.core.progress import Progress
 from bnads.learning.cells import Cells
 from bnads.learning.guides import Guides
@@ -51,9 +51,7 @@ def fit_funnel(
             stage.sweep()
         guides.update()
     fits = [stage.finish(guides.rules(index)) for index, stage in enumerate(stages)]
-    return fits, positions.result(
-        np.bincount(cells.placement, cells.impressions, len(cells.placements))
-    )
+    return fits, positions.result(sums(cells.placement, cells.impressions, len(cells.placements)))
 
 
 def _reached(cells: Cells, rows: int, stage: int) -> Likelihood:

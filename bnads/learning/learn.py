@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnads.core.arrays import Bools, Ints
+from bnads.core.arrays import Bools, Ints, sums
 from bnads.core.catalog import IMPRESSION, Catalog
 from bnads.core.progress import Progress
 from bnads.learning.audience import label_moments, learn_audience
@@ -34,7 +34,7 @@ def learn(
     )
     progress("choosing edges")
     effects, interactions, edges = choose_edges(fits, priors, population)
-    events = [np.bincount(cells.ad, row, len(cells.ads)) for row in (cells.impressions, *cells.yes)]
+    events = [sums(cells.ad, row, len(cells.ads)) for row in (cells.impressions, *cells.yes)]
     return Parameters(
         stages=cells.stages,
         features=cells.features,

@@ -10,7 +10,6 @@ from bnads.learning.priors import StagePrior
 from bnads.learning.shrinkage import LevelPrior, learn_variance
 
 MAX_STEP = 1.5  # in log-odds: Newton's step is not to be trusted further
-_PRIOR_ADS = 2.0  # ads that the expected spread of levels is worth
 
 
 def sum_by(group: Ints, values: Floats) -> Floats:
@@ -60,7 +59,7 @@ class Levels:
         return LevelPrior(gradient + back, curvature + 1 / self._spreads[0])
 
     def variances(self, guided: Floats) -> tuple[Floats, Floats]:
-        """Of each row's own error and of the shared one. `guided` is that of what `expect` added."""
+        """Of each row's own error and the shared one. `guided` is that of what `expect` added."""
         own = self._carry * self._spreads[0] + self._carry**2 * (self._kin_variance + guided)
         return own, self._carry**2 * self._general_variance
 
@@ -81,7 +80,7 @@ class Levels:
         self.move(np.clip(wanted - self.mean, -MAX_STEP, MAX_STEP))
 
     def _update_pooled(self, gradient: Floats, precision: Floats) -> Floats:
-        """Update the general level and each group's. Returns the change in each row's prior mean."""
+        """Update the general level and each group's. Returns the rows' change in prior mean."""
         self._general_variance = 1 / (precision.sum() + self._prior.level_sd**-2)
         back = (self._prior.level - self._general) / self._prior.level_sd**2
         step = np.clip((gradient.sum() + back) * self._general_variance, -MAX_STEP, MAX_STEP)
@@ -99,5 +98,5 @@ class Levels:
 
     def _learn(self, index: int, gradient: Floats, curvature: Floats) -> None:
         self._spreads[index] = learn_variance(
-            self._spreads[index], gradient, curvature, self._usual[index], _PRIOR_ADS
+            self._spreads[index], gradient, curvature, self._usual[index], self._prior.ad_sd_worth
         )

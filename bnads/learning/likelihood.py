@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnads.core.arrays import Bools, Floats, Ints, compiled
+from bnads.core.arrays import Bools, Floats, Ints, compiled, sums
 
 LEVEL_BLOCK = -1  # the block of one term, which every cell has
 
@@ -26,7 +26,7 @@ class Likelihood:
         loose: Bools | None = None,
     ) -> None:
         self.rows, self.sizes = rows, (*sizes, 1)
-        self.yes, self.trials = (np.bincount(row, side, rows) for side in outcomes)
+        self.yes, self.trials = (sums(row, side, rows) for side in outcomes)
         self._bounds = np.searchsorted(row, np.arange(rows + 1)).astype(np.uint64)
         self._states = np.zeros((len(self.sizes), len(row)), np.uint16)
         self._states[:LEVEL_BLOCK] = states
@@ -90,10 +90,10 @@ class Likelihood:
     def _slopes(
         self, where: Ints, shape: tuple[int, ...], outcomes: tuple[Floats, Floats]
     ) -> tuple[Floats, Floats]:
-        sums = np.zeros((len(where), *shape, 2))
+        slopes = np.zeros((len(where), *shape, 2))
         cells = self._bounds, self._states, *outcomes, self._odds
-        _add_slopes(*cells, np.exp(self._level), np.ascontiguousarray(where), sums)
-        return sums[..., 0], sums[..., 1]
+        _add_slopes(*cells, np.exp(self._level), np.ascontiguousarray(where), slopes)
+        return slopes[..., 0], slopes[..., 1]
 
 
 @compiled
@@ -105,10 +105,10 @@ def _add_slopes(
     odds: Floats,
     level: Floats,
     where: Ints,
-    sums: Floats,
+    slopes: Floats,
 ) -> None:
     for i in range(len(where)):
-        row, first, second, table = where[i, 0], states[where[i, 1]], states[where[i, 2]], sums[i]
+        row, first, second, table = where[i, 0], states[where[i, 1]], states[where[i, 2]], slopes[i]
         factor = level[row]
         for cell in range(bounds[row], bounds[row + 1]):
             no = 1.0 / (1.0 + odds[cell] * factor)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Bools, Floats, Ints
 from bnads.network.parameters import LEVEL, term_slices, term_starts
 
 
@@ -37,9 +37,9 @@ class Population:
         starts = [LEVEL, *term_starts(self.sizes)[:-1]]
         return np.add.reduceat(values * self.shares, starts, axis=-1)[..., 1:]
 
-    def by_term(self, values: Floats) -> Floats:
+    def by_term(self, values: Floats | Bools) -> Floats:
         """`values`, [.., feature], repeated for each label. The level's term gets zero."""
-        return np.insert(np.repeat(values, self.sizes, axis=-1), LEVEL, 0, axis=-1)
+        return np.insert(np.repeat(values, self.sizes, axis=-1), LEVEL, 0, axis=-1).astype(float)
 
     def centred(self, effects: Floats) -> Floats:
         """`effects`, [.., term], with each feature's average taken out and no level."""

@@ -26,7 +26,8 @@ class StagePrior:
 
     level: float = -2.0
     level_sd: float = 4.0  # of the general level
-    ad_sd: float = 0.4  # how far ads are expected to lie from it
+    ad_sd: float = 0.3  # how far ads are expected to lie from it
+    ad_sd_worth: float = 2.0  # the ads that this expectation counts for
     effects: dict[int, Belief] = field(default_factory=dict)
     placement: Belief | None = None  # of the curve's coefficients, then each placement's offset
     required: frozenset[int] = frozenset()

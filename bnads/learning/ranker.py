@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Floats, Ints, sums
 from bnads.learning.cells import Cells
 from bnads.learning.likelihood import Likelihood
 from bnads.learning.population import Population
@@ -37,9 +37,7 @@ def fit_ranker(cells: Cells, rows: int, population: Population) -> Beliefs:
             rules.append(stage.add_rules())
         for _ in range(sweeps):
             stage.sweep()
-            slope, curvature = (
-                np.bincount(profile, x, len(rivalry)) for x in likelihood.cell_slopes()
-            )
+            slope, curvature = (sums(profile, x, len(rivalry)) for x in likelihood.cell_slopes())
             step = np.clip((slope - rivalry) / (curvature + 1), -1, 1)
             rivalry += step
             likelihood.scale_cells(np.exp(step)[profile])

@@ -34,7 +34,7 @@ def weigh_rules(
     sizes: tuple[list[Size], list[Size]],
     jump: tuple[float, float],
 ) -> Evidence:
-    """`gradient` and `curvature` are [row, first's label, second's label], with no rule or departure.
+    """The slopes are [row, first's label, second's label], with no rule and no departure.
 
     `subsets` are each feature's sets of labels, [subset, label]; `sizes` its small and its large
     departure; and `jump` the prior mean and variance of a rule's jump.
@@ -47,7 +47,7 @@ def weigh_rules(
     )
     weighted = curvature[:, None] * alone.T  # [row, the level and each label, cell]
 
-    # Axis 0 runs over the sizes: small and small, small and large, large and small, large and large.
+    # Axis 0 runs over pairs of sizes, from both small to both large.
     pairs = list(product(*sizes))
     variance = np.array([np.repeat([1.0, a.variance, b.variance], [1, *labels]) for a, b in pairs])
     root = np.linalg.cholesky(weighted @ alone + np.eye(alone.shape[1]) / variance[:, None, None])

@@ -117,7 +117,7 @@ def shrink(
 def shrink_shared(
     gradient: Floats, curvature: Floats, prior: ScalePrior, block: int
 ) -> tuple[Floats, Floats]:
-    """Mean and covariance of one vector of effects, for the gradient at zero and a full curvature."""
+    """Mean and covariance of one vector of effects, from its gradient at zero and curvature."""
     strength, axes = np.linalg.eigh(curvature)
     slope = axes.T @ gradient
     variance = 1 / (SCALES[:, None] ** -2 + np.maximum(strength, 0))  # [scale, axis]
@@ -132,7 +132,7 @@ def shrink_shared(
 def learn_variance(
     variance: float, gradient: Floats, curvature: Floats, usual: float, worth: float
 ) -> float:
-    """The variance of normal effects with these slopes at zero; `usual` counts as `worth` effects."""
+    """The variance of normal effects with these slopes at zero; `usual` counts `worth` times."""
     for _ in range(_EM_STEPS):
         posterior = 1 / (curvature + 1 / variance)
         seen = (curvature * posterior).sum()  # how many of the effects the data determine

@@ -12,9 +12,9 @@ from bnads.core.arrays import Bools, Floats
 
 # Prior standard deviations, in log-odds per unit of a guide.
 _REVENUE_SD, _STAGE_SD = 0.4, 0.08  # of the coefficients
-_FREE_SD, _SPLIT_SD = 0.04, 0.15  # of the scatter, before the log says
+_FREE_SD, _SPLIT_SD = 0.07, 0.25  # of the scatter, before the log says
 _BORROWED_SD = 0.5  # of both, for a taste that was found at the first stage
-_PRIOR_ADS = 1.0  # ads that the expected scatter is worth
+_PRIOR_ADS = 0.4  # ads that the expected scatter is worth
 
 
 class SlopePrior:

@@ -25,6 +25,7 @@ class StageFit:
     shared_variance: Floats
     pull: Floats
     rules: list[Rule]
+    information: float  # the precision with which the log gives the stage's overall log-odds
 
 
 class Stage:
@@ -66,4 +67,5 @@ class Stage:
         mean, (own, shared) = effects.mean.copy(), effects.variances()
         mean[:, LEVEL] = levels.mean
         own[:, LEVEL], shared[:, LEVEL] = levels.variances(effects.guided_variance[:, LEVEL])
-        return StageFit(mean, own, shared, effects.pull, [*self.rules, *guided_rules])
+        information = (self.likelihood.trials.sum() + 2) * self.rate * (1 - self.rate)
+        return StageFit(mean, own, shared, effects.pull, [*self.rules, *guided_rules], information)

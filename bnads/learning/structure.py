@@ -30,17 +30,19 @@ def choose_edges(
 ) -> tuple[Effects, Interactions, Edges]:
     """Search each network's edges, and project the fit onto them."""
     mean = np.stack([fit.mean for fit in fits], axis=1)
-    joints = _separate(fits, mean, population)
+    # Nor is an edge worth having if it moves less than the noise in the stage's overall rate.
+    costs = np.array([max(EDGE_COST, 1 / fit.information) for fit in fits])
+    joints = _separate(fits, mean, costs, population)
     level, mean = mean @ population.shares, population.centred(mean)
     power = population.by_feature(mean**2)
     departure = population.by_feature((mean - mean[GENERAL]) ** 2)
 
     present = np.zeros(power.shape, np.bool_)
     for row in range(len(mean)):
-        if row != GENERAL and not joints[row] and departure[row].sum() < EDGE_COST:
+        if row != GENERAL and not joints[row] and (departure[row].sum(axis=1) < costs).all():
             present[row] = present[GENERAL]
         else:
-            present[row] = _search(mean[row], joints[row], priors, population)
+            present[row] = _search(mean[row], joints[row], costs, priors, population)
     kept = [j for of in joints for j in of if present[j.rule.row, j.stage, j.rule.pair].all()]
     for joint in kept:
         for strength in (power, departure):
@@ -48,7 +50,7 @@ def choose_edges(
     own = present & ((departure > np.maximum(power / 4, EDGE_COST)) | ~present[GENERAL])
 
     # What is dropped is not known to be zero: it counts toward the error.
-    dropped = mean * population.by_term(~present * 1.0)
+    dropped = mean * population.by_term(~present)
     mean -= dropped
     mean[:, :, LEVEL] = level
     own_variance = np.stack([fit.own_variance for fit in fits], axis=1) + dropped**2
@@ -62,7 +64,9 @@ def choose_edges(
     return effects, _interactions(kept), edges
 
 
-def _separate(fits: Sequence[StageFit], mean: Floats, population: Population) -> list[list[_Joint]]:
+def _separate(
+    fits: Sequence[StageFit], mean: Floats, costs: Floats, population: Population
+) -> list[list[_Joint]]:
     """Move the rules' average effects into `mean`. Returns each row's remainders, one a pair."""
     merged: dict[tuple[int, int, tuple[int, int]], Rule] = {}
     for stage, fit in enumerate(fits):
@@ -77,13 +81,17 @@ def _separate(fits: Sequence[StageFit], mean: Floats, population: Population) ->
             merged[key] = joint
     joints: list[list[_Joint]] = [[] for _ in mean]
     for (row, stage, _), rule in sorted(merged.items()):
-        if (power := rule.power(population)) > EDGE_COST / 2:
+        if (power := rule.power(population)) > costs[stage] / 2:
             joints[row].append(_Joint(stage, rule, power))
     return joints
 
 
 def _search(
-    effects: Floats, joints: list[_Joint], priors: Sequence[StagePrior], population: Population
+    effects: Floats,
+    joints: list[_Joint],
+    costs: Floats,
+    priors: Sequence[StagePrior],
+    population: Population,
 ) -> Bools:
     """One network's edges, [stage, feature]. A parent set scores minus what it leaves out."""
     count = len(population.sizes)
@@ -96,7 +104,7 @@ def _search(
         power[stage, list(prior.required)] = np.inf
 
     # Nodes are the features that could earn an edge, and then the stages.
-    possible = power > EDGE_COST / 10
+    possible = power > costs[:, None] / 10
     features = np.flatnonzero(possible.any(axis=0))
 
     def score(node: int, parents: tuple[int, ...]) -> float:
@@ -105,7 +113,7 @@ def _search(
         stage, dropped = node - len(features), np.ones(count)
         dropped[features[list(parents)]] = 0
         lost = sum(j.power for j in joints if j.stage == stage and dropped[list(j.rule.pair)].any())
-        return -(dropped @ moments[stage] @ dropped + lost) / EDGE_COST - len(parents)
+        return -(dropped @ moments[stage] @ dropped + lost) / costs[stage] - len(parents)
 
     def edges(chosen: Bools) -> list[tuple[int, int]]:
         return [(f, len(features) + s) for s, f in np.argwhere(chosen[:, features]).tolist()]
@@ -113,7 +121,7 @@ def _search(
     parents = climb(
         len(features) + len(effects),
         score,
-        start=edges(power > EDGE_COST),
+        start=edges(power > costs[:, None]),
         allowed=edges(possible),
         required=edges(power == np.inf),
     )

@@ -37,7 +37,7 @@ class Format(msgspec.Struct, frozen=True):
 
 def pack(content: object) -> dict[str, bytes]:
     """The members that hold `content`, a tree of msgspec Structs with arrays among its leaves."""
-    members = {}
+    members: dict[str, bytes] = {}
 
     def store(array: np.ndarray) -> str:
         name = f"arrays/{len(members)}.npy"

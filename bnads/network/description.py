@@ -1,6 +1,7 @@
 """A network in words and numbers: its funnel, its edges and what drives each stage."""
 
 from dataclasses import dataclass
+from textwrap import indent
 from typing import Any
 
 import msgspec
@@ -8,6 +9,8 @@ import numpy as np
 
 from bnads.core.arrays import Floats
 from bnads.core.catalog import Ad
+from bnads.core.features import Feature
+from bnads.core.labels import bin_labels
 from bnads.core.placements import Placement
 from bnads.core.text import html_table, money, percent, text_table
 from bnads.network.networks import Networks
@@ -15,7 +18,7 @@ from bnads.network.parameters import GENERAL, LEVEL, Parameters, term_slices
 from bnads.network.posterior import draw_terms
 
 _DRAWS = 400
-_SURE = 0.5  # the probability from which a rule is put into words
+_SURE, _LARGE = 0.7, 1.5  # the probability and odds ratio from which a rule is put into words
 
 
 class Estimate(msgspec.Struct, frozen=True):
@@ -48,15 +51,21 @@ class Joint(msgspec.Struct, frozen=True):
     """Two features that act together, and the likeliest rule behind that."""
 
     inside: dict[str, tuple[str, ...]]  # feature -> the labels inside the rule
+    wording: dict[str, str]  # the same in words, with runs of bins merged
     odds_ratio: float
     chance: float  # that there is a rule on these two features
     effects: dict[str, dict[str, float]]  # log-odds added, by the first's label and the second's
 
     def __str__(self) -> str:
-        who = " and ".join(
-            f"{name} is {' or '.join(labels)}" for name, labels in self.inside.items()
+        who = " and ".join(f"{name} is {labels}" for name, labels in self.wording.items())
+        return (
+            f"{self.odds_ratio:.2g} times the odds when {who} ({min(self.chance, 0.99):.0%} sure)"
         )
-        return f"{self.odds_ratio:.2g} times the odds when {who} ({self.chance:.0%} sure)"
+
+    @property
+    def telling(self) -> bool:
+        """Whether the rule is likely and large enough to put into words."""
+        return self.chance >= _SURE and max(self.odds_ratio, 1 / self.odds_ratio) >= _LARGE
 
 
 class StageView(msgspec.Struct, frozen=True):
@@ -70,8 +79,8 @@ class StageView(msgspec.Struct, frozen=True):
 
     @property
     def rules(self) -> tuple[Joint, ...]:
-        """The joint effects that are likelier than not."""
-        return tuple(joint for joint in self.joints if joint.chance >= _SURE)
+        """The joint effects that read as a rule."""
+        return tuple(joint for joint in self.joints if joint.telling)
 
 
 @dataclass(frozen=True)
@@ -127,9 +136,8 @@ class NetworkView:
                 parent = driver.feature + (" (own)" if driver.own else "")
                 rows += _rows(parent, driver.effects, driver.rates)
             for joint in stage.joints:
-                words += [f"  {' and '.join(joint.inside)} also act jointly (see --json)"] * (
-                    joint.chance < _SURE
-                )
+                words.append(f"  {' and '.join(joint.inside)} act jointly, and add:")
+                words.append(indent(_grid(joint.effects), "    "))
             sections.append((words, rows))
         return sections
 
@@ -147,6 +155,11 @@ def _rows(parent: str, effects: dict[str, float], rates: dict[str, Estimate]) ->
         ]
         for i, (label, r) in enumerate(rates.items())
     ]
+
+
+def _grid(effects: dict[str, dict[str, float]]) -> str:
+    rows = [[label, *(f"{x:+.3f}" for x in row.values())] for label, row in effects.items()]
+    return text_table(["", *next(iter(effects.values()))], rows)
 
 
 def describe(networks: Networks, ad: Ad | None) -> NetworkView:
@@ -222,5 +235,16 @@ def _joints(parameters: Parameters, row: int, stage: int) -> tuple[Joint, ...]:
             for label, cells in zip(first.labels, interactions.table[index].tolist(), strict=False)
         }
         odds_ratio, chance = np.exp(interactions.jump[index]), interactions.chance[index]
-        joints.append(Joint(inside, float(odds_ratio), float(chance), effects))
+        wording = {f.name: _either(f, inside[f.name]) for f in (first, second)}
+        joints.append(Joint(inside, wording, float(odds_ratio), float(chance), effects))
     return tuple(joints)
+
+
+def _either(feature: Feature, labels: tuple[str, ...]) -> str:
+    """Labels joined by "or", with each run of neighbouring bins as one range."""
+    bins = len(feature.edges) + 1 if feature.edges else 0
+    chosen = [label in labels for label in feature.labels[:bins]]
+    cuts = [i for i in range(1, bins) if chosen[i] != chosen[i - 1]]
+    ranges = bin_labels([feature.edges[i - 1] for i in cuts]) if cuts else ("any number",)
+    runs = list(ranges[not chosen[0] :: 2]) if bins else []
+    return " or ".join(runs + [label for label in labels if label not in feature.labels[:bins]])

@@ -82,10 +82,7 @@ class Networks:
         rng = np.random.default_rng(0)
         rows, depths = self._locate(ads)
         audience = self.parameters.audience
-        if (visitor < 0).any():
-            stand_ins = audience.sample(visitor, _COMPLETIONS, rng)
-        else:
-            stand_ins = visitor
+        stand_ins = audience.sample(visitor, _COMPLETIONS if (visitor < 0).any() else 1, rng)
         step = max(_DRAWN_TERMS // self.parameters.effects.mean[rows].size, 1)
         parts = []
         for start in range(0, _DRAWS, step):

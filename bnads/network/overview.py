@@ -63,7 +63,7 @@ class Overview:
                 f"{len(unserved):,} logged but not in the catalog, so learned from and never "
                 f"served: {listed(unserved)}."
             )
-        matters = parameters.edges.present.any(axis=(0, 1))
+        matters = parameters.edges.present.sum(axis=(0, 1))
         if idle := [
             f.name for f, used in zip(parameters.features, matters, strict=True) if not used
         ]:
