@@ -21,6 +21,9 @@ MaxAds = Annotated[
     int | None, Option(metavar="K", help="The most ads in a slate. Default: as in the log.")
 ]
 Optimizer = Annotated[str, Option(metavar="NAME", help="entropic, exact or slot.")]
+ExplorationSeed = Annotated[
+    int | None, Option(min=0, help="Repeat the draws of a policy that explores. Default: fresh.")
+]
 Bids = Annotated[
     list[str] | None,
     Option("--bid", metavar="AD=BID", help="Another bid for an ad. Repeat for more."),

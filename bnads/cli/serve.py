@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from bnads.cli.options import Ads, ModelFile
-from bnads.cli.policy_options import MaxAds, MinAds, Optimizer, PolicyFile
+from bnads.cli.policy_options import ExplorationSeed, MaxAds, MinAds, Optimizer, PolicyFile
 from bnads.core.errors import MissingExtraError
 
 
@@ -27,6 +27,7 @@ def serve(
     policy: PolicyFile = None,
     ads: Ads = None,
     optimizer: Optimizer = "entropic",
+    seed: ExplorationSeed = None,
 ) -> None:
     """Serve slates over HTTP, log each decision, and pick up a replaced model or policy.
 
@@ -40,10 +41,11 @@ def serve(
     settings = Settings(
         model=str(model),
         logs=str(logs),
-        policy=policy and str(policy),
-        ads=ads and str(ads),
+        policy=str(policy) if policy else None,
+        ads=str(ads) if ads else None,
         min_ads=min_ads,
         max_ads=max_ads,
         optimizer=optimizer,
+        seed=seed,
     )
     run(settings, host=host, port=port, workers=workers)

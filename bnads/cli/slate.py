@@ -9,6 +9,7 @@ from bnads.cli.console import answer, notify
 from bnads.cli.options import Ads, AsJson, Givens, ModelFile, names, pairs, protect_inputs
 from bnads.cli.policy_options import (
     Bids,
+    ExplorationSeed,
     MaxAds,
     MinAds,
     Optimizer,
@@ -40,9 +41,7 @@ def slate(
     out: Annotated[
         Path | None, Option("--out", "-o", metavar="FILE", help="Where their slates go.")
     ] = None,
-    seed: Annotated[
-        int | None, Option(min=0, help="Seed of the random numbers, if the policy explores.")
-    ] = None,
+    seed: ExplorationSeed = None,
     as_json: AsJson = False,
 ) -> None:
     """Pick the slate that earns most, for one visitor or a table of them.

@@ -98,7 +98,8 @@ class Service:
         body, stages = await read_body(request, _EVENTS), self.watched.current.model.stages
         events = self._checker.checked(body if isinstance(body, list) else [body], stages)
         if events:
-            await run_in_threadpool(self._events.append_durably, _lines(events))
+            # Not in the pool of slow slates, which may be full.
+            await asyncio.to_thread(self._events.append_durably, _lines(events))
         for event in events:
             self._metrics.events.labels(event.event if event.event in stages else "other").inc()
         return reply(Accepted(len(events)))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import Raw
 from msgspec.json import encode
 from msgspec.structs import replace
@@ -15,10 +16,10 @@ from bnads.core.features import UNKNOWN, Given
 from bnads.core.labels import fold
 from bnads.model import Model
 from bnads.service.messages import Answer, RevenueQuestion, SlateQuestion
+from bnads.service.settings import Settings
 from bnads.slates import Policy, Slate
-from bnads.slates.board import POSTERIOR_DRAWS
 
-_QUICK_CELLS = 100_000  # placements x ads: about a quarter of a millisecond
+_QUICK_CELLS = 100_000  # of a decision: about a quarter of a millisecond
 _REMEMBERED_ROWS = 250_000  # table rows of the decisions kept: about 100 MB
 _OWN_FIELDS = {
     "ad",
@@ -41,8 +42,9 @@ class Decision(NamedTuple):
 class Serving:
     """Warmed when made, so that no request waits for compiling or preparing."""
 
-    def __init__(self, model: Model, policy: Policy, optimizer: str) -> None:
-        self.model, self.policy, self.optimizer = model, policy, optimizer
+    def __init__(self, model: Model, policy: Policy, settings: Settings) -> None:
+        self.model, self.policy, self.optimizer = model, policy, settings.optimizer
+        self._rng = np.random.default_rng(settings.seed)
         self.versions = {"model_version": model.version, "policy_version": policy.version}
         self.planner = planner = model.planner(policy)
         self._eligibility = planner.rules.eligibility
@@ -50,12 +52,10 @@ class Serving:
         self._spelling = {fold(name): name for name in names if name not in _OWN_FIELDS}
         self._logged = dict.fromkeys(self._spelling.values())
         self._explores = policy.explores
-        cells = len(planner.board.placements) * len(model.catalog)
-        cells *= POSTERIOR_DRAWS if policy.explores else 1
-        self._quick = cells <= _QUICK_CELLS and optimizer != "exact"
+        self._quick = planner.cells <= _QUICK_CELLS and self.optimizer != "exact"
         self._remembered: dict[Hashable, Decision] = {}
         self._room = _REMEMBERED_ROWS // planner.sizes[-1]
-        typical = {feature.name: feature.labels[0] for feature in model.features}
+        typical: dict[str, Any] = {feature.name: feature.labels[0] for feature in model.features}
         self.decide(SlateQuestion(typical, candidates=list(model.catalog.names[1:])))
 
     def decide_quickly(self, question: SlateQuestion) -> Decision | None:
@@ -104,6 +104,7 @@ class Serving:
             optimizer=self.optimizer,
             candidates=question.candidates,
             bids=question.bids,
+            seed=self._rng,
         )
         whole = {"ad_count": len(slate.ads), "explored": slate.explored, **self.versions}
         endings = tuple(
@@ -118,9 +119,9 @@ class Serving:
         return decision
 
     def _answer(self, slate: Slate, interval: bool) -> Answer:
-        fields = slate.to_dict(interval=interval)
+        fields: dict[str, Any] = slate.to_dict(interval=interval) | self.versions
         fields["table"] = Raw(encode(fields["table"]))
-        return Answer(**fields, **self.versions)
+        return Answer(**fields)
 
     def _features(self, given: Given) -> Given:
         """What to log of a visitor: each feature of the model or the rules, and nothing else."""

@@ -14,9 +14,10 @@ MAX_EVENTS = 1000
 
 _Text = Annotated[str, Meta(max_length=500)]
 _Name = Annotated[str, Meta(min_length=1, max_length=500, pattern=r"\S")]
+_Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _Amount = Annotated[float, Meta(ge=0, le=1e15)]
 _Given = Annotated[
-    dict[_Text, _Text | int | float | bool | None],
+    dict[_Text, _Text | _Whole | float | bool | None],
     Meta(description="The visitor's features. Those left out or null are summed over."),
 ]
 _TABLE = {
@@ -31,7 +32,7 @@ class SlateQuestion(Struct, frozen=True, forbid_unknown_fields=True):
     """One visitor, and what holds for this request only."""
 
     given: _Given | None = None
-    user: _Name | int | None = None
+    user: _Name | _Whole | None = None
     candidates: list[_Text] | None = None
     bids: dict[_Text, _Amount] | None = None
     interval: bool = False
@@ -50,8 +51,8 @@ class Event(Struct, frozen=True, forbid_unknown_fields=True):
     """Something that happened to a shown ad: a stage of the funnel, or another such as a hide."""
 
     request: _Name
-    ad: _Name | int
-    event: _Name
+    ad: _Name | _Whole
+    event: Annotated[str, Meta(max_length=100, pattern=r"^\w([\w .:-]*\w)?$")]
     status: Literal["pending", "approved", "locked", "reversed", "declined"] | None = None
     time: Annotated[datetime, Meta(tz=True)] | None = None
     revenue: _Amount | None = None

@@ -18,7 +18,9 @@ _OPERATIONS = (
 def document() -> dict[str, Any]:
     """OpenAPI 3.1 for the service."""
     kinds = [messages.Failure, *(kind for row in _OPERATIONS for kind in row[2:] if kind)]
-    schemas, components = msgspec.json.schema_components(kinds, "#/components/schemas/{name}")
+    schemas, components = msgspec.json.schema_components(
+        kinds, ref_template="#/components/schemas/{name}"
+    )
 
     def content(kind: Any, description: str) -> dict[str, Any]:
         schema = schemas[kinds.index(kind)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,7 +25,7 @@ class Watched:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._loaded = self._seen = self._stamps()
-        self.current = Serving(self._model(), self._policy(), settings.optimizer)
+        self.current = Serving(self._model(), self._policy(), settings)
         self.stale = False
 
     def refresh(self) -> bool:
@@ -34,8 +35,12 @@ class Watched:
             return False
         self._loaded, old = self._seen, self.current
         model, policy = _attempt(self._model), _attempt(self._changed_policy)
-        new = _attempt(lambda: Serving(model or old.model, policy or old.policy, old.optimizer))
-        self.current, self.stale = new or old, not (model and policy and new)
+        self.stale = True
+        # A file that is bad, or does not fit the other, must not hold back a good one.
+        for one, other in ((model, policy), (model, old.policy), (old.model, policy)):
+            if one and other and (new := _attempt(partial(Serving, one, other, self._settings))):
+                self.current, self.stale = new, (one, other) != (model, policy)
+                break
         log.info(
             "Serving model %(model_version)s, policy %(policy_version)s", self.current.versions
         )

@@ -15,3 +15,4 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     min_ads: int | None = None
     max_ads: int | None = None
     optimizer: str = "entropic"
+    seed: int | None = None

@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from bnads.core.errors import QueryError
 from bnads.core.features import UNKNOWN
-from bnads.slates.board import POSTERIOR_DRAWS
+from bnads.core.labels import fold
 from bnads.slates.exploration import Mix
 from bnads.slates.kernel import OPEN
 from bnads.slates.requests import Bids, Seed, bids_with, candidate_mask, luck
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from bnads.core.placements import Placement
     from bnads.slates.planner import Planner
 
-_CHUNK_CELLS = 2**18  # visitors x placements x ads at a time: 2 MB of chances
+_CHUNK_CELLS = 2**18  # numbers at a time: 2 MB, which stays in the cache
 
 
 class Batch:
@@ -51,28 +53,26 @@ class Batch:
         firsts, self._kinds = _distinct(np.hstack([visitors, classes]) if self._gates else visitors)
         self._visitors, self._classes = visitors[firsts], classes[firsts]
         self.notices = (*notices, *eligibility.table_notices(table))
-        cells = len(planner.board.placements) * max(len(planner.catalog), 1)
-        if planner.policy.thompson_share:
-            cells *= POSTERIOR_DRAWS // 8
-        self._step = max(1, _CHUNK_CELLS // cells)
+        _check_spelling(table.columns, planner)
+        self._step = max(1, _CHUNK_CELLS // max(1, planner.cells))
 
-    def slates(self, seed: Seed) -> Slates:
-        """A slate a row."""
-        explores, names = self._planner.policy.explores, self._planner.catalog.names
-        count = len(self._kinds if explores else self._visitors)
-        ads, totals = np.full((count, self._planner.sizes[-1]), OPEN, np.int32), np.zeros(count)
-        if not explores:
+    def best_slates(self) -> Slates:
+        """The best slate for each row."""
+        ads, totals = self._blank(len(self._visitors))
 
-            def keep_best(kinds: Ints, best: Settled) -> None:
-                totals[kinds] = best.out[:, 0]
-                ads[kinds, : best.out.shape[1] - 1] = best.out[:, 1:]
+        def keep(kinds: Ints, best: Settled) -> None:
+            totals[kinds] = best.out[:, 0]
+            ads[kinds, : best.out.shape[1] - 1] = best.out[:, 1:]
 
-            self._each(keep_best)
-            return Slates(
-                names, ads[self._kinds], totals[self._kinds], self._summary(ads, self._kinds)
-            )
-        explored, propensities = np.zeros(count, bool), np.full(ads.shape, np.nan)
-        numbers = luck(seed, count)
+        self._each(keep)
+        ads, totals = ads[self._kinds], totals[self._kinds]
+        return Slates(self._planner.catalog.names, ads, totals, self._summary(ads))
+
+    def drawn_slates(self, seed: Seed) -> Slates:
+        """A slate for each row, drawn by a policy that explores."""
+        ads, totals = self._blank(len(self._kinds))
+        explored, propensities = np.zeros(len(ads), bool), np.full(ads.shape, np.nan)
+        numbers = luck(seed, len(ads))
 
         def draw(kinds: Ints, best: Settled) -> None:
             rows, visitors = self._members(kinds)
@@ -82,7 +82,8 @@ class Batch:
             propensities[rows, : served.ads.shape[1]] = served.propensities
 
         self._each(draw)
-        return Slates(names, ads, totals, self._summary(ads, slice(None)), explored, propensities)
+        names = self._planner.catalog.names
+        return Slates(names, ads, totals, self._summary(ads), explored, propensities)
 
     def exposure(self) -> Iterator[tuple[Ints, tuple[Placement, ...], Floats]]:
         """Rows, placements and the propensities of those rows, [row, placement, ad]."""
@@ -105,6 +106,9 @@ class Batch:
             members, ads = np.nonzero(opens[kinds])
             values = board.forecast(visitors) * self._bids
             yield rows[members], ads, values[kinds[members], :, ads]
+
+    def _blank(self, count: int) -> tuple[Ints, Floats]:
+        return np.full((count, self._planner.sizes[-1]), OPEN, np.int32), np.zeros(count)
 
     def _each(self, use: Callable[[Ints, Settled], None]) -> None:
         def run(start: int) -> None:
@@ -147,10 +151,10 @@ class Batch:
         counts = np.bincount(self._kinds)
         return np.argsort(self._kinds, kind="stable"), counts, counts.cumsum() - counts
 
-    def _summary(self, ads: Ints, rows: Ints | slice) -> tuple[str, ...]:
+    def _summary(self, ads: Ints) -> tuple[str, ...]:
         """Notices of the whole table: short slates, new ads, extrapolation and sampling."""
         planner, notices = self._planner, list(self.notices)
-        if short := np.count_nonzero(ads[rows, planner.sizes[0] - 1] == OPEN):
+        if short := np.count_nonzero(ads[:, planner.sizes[0] - 1] == OPEN):
             notices.append(
                 f"{short:,} of {len(self._kinds):,} visitors get fewer than {planner.sizes[0]} "
                 "ads: no more may be shown to them."
@@ -165,6 +169,20 @@ class Batch:
                     "Some visitors have so many unknown features that their totals are sampled."
                 )
         return tuple(notices)
+
+
+def _check_spelling(columns: list[str], planner: Planner) -> None:
+    """Refuse a column that is nearly the name of a feature that the table lacks."""
+    vocabulary, ruled = planner.forecaster.vocabulary, set(map(fold, planner.policy.features))
+    absent = (set(map(fold, vocabulary.names)) | ruled) - set(map(fold, columns))
+    for column in columns:
+        alike = sorted(name for name in absent if name[:1] == fold(column)[:1])
+        if column not in vocabulary and fold(column) not in ruled:
+            for near in get_close_matches(fold(column), alike, n=1, cutoff=0.8):
+                raise QueryError(
+                    f"The column {column!r} is not a feature. Did you mean {near!r}? "
+                    "If not, rename it or drop it."
+                )
 
 
 def _distinct(rows: np.ndarray) -> tuple[Ints, Ints]:

@@ -18,8 +18,9 @@ from bnads.core.placements import placements_of
 if TYPE_CHECKING:
     from bnads.core.arrays import Floats
     from bnads.core.forecast import Visitors
+    from bnads.slates.policy import Policy
 
-POSTERIOR_DRAWS = 32
+_POSTERIOR_DRAWS = 32
 # Up to these, forecasting every ad costs less than preparing a forecast for each slate.
 _FEW_ADS, _FEW_UNKNOWN = 100, 3
 
@@ -36,6 +37,12 @@ class Board:
         self._labels = list(map(str, self.placements))
         self._narrowed = lru_cache(256)(self._narrow)
 
+    def cells_a_visitor(self, policy: Policy) -> int:
+        """How many numbers one decision under `policy` holds, which bounds its time too."""
+        drawn = _POSTERIOR_DRAWS if policy.thompson_share else 0
+        random = int(self.sizes[-1]) if policy.random_share else 0
+        return len(self.placements) * len(self.catalog) * (1 + drawn + random)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Board, (self.forecaster, self.catalog, self.sizes.tolist())
 
@@ -47,7 +54,7 @@ class Board:
     @cached_property
     def posterior(self) -> list[Forecast]:
         """The same under each of some fixed posterior draws."""
-        draws = map(cast(Uncertain, self.forecaster).sample, range(POSTERIOR_DRAWS))
+        draws = map(cast(Uncertain, self.forecaster).sample, range(_POSTERIOR_DRAWS))
         return [draw.forecast(self.catalog.ads, self.placements) for draw in draws]
 
     def around(self, names: Sequence[str], visitor: Visitors) -> Board:

@@ -19,7 +19,8 @@ def best_slate(
     for block in np.split(values, np.cumsum(sizes)[:-1]):
         if (slate := _assign(block)) is not None:
             relaxed.append((_total(block, slate), block, slate))
-    best, chosen = NO_SLATE, np.empty(0, np.int64)
+    best = NO_SLATE
+    chosen: Ints = np.empty(0, np.int64)
     for bound, block, slate in sorted(relaxed, key=lambda found: -found[0]):
         if bound < best:
             break

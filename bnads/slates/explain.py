@@ -37,6 +37,7 @@ def explain(planner: Planner, request: Request) -> Explanation:
     best = planner.best(request)
     slate = planner.slate_of(request, best)
     optimum = planner.slate_of(request, planner.best(request._replace(optimizer="exact"))).total
+    decisions: list[Decision]
     if best is None:
         nothing = np.zeros((0, len(planner.catalog)))
         start, decisions, by_size = Outlook(0.0, 0.0, nothing, nothing.sum(axis=0)), [], {}

@@ -38,7 +38,8 @@ class Mix:
     def __init__(self, best: Settled, rules: Rules, bids: Floats, optimizer: str) -> None:
         self._best, self._bids = best, bids
         policy, count = rules.policy, len(best.rows)
-        arms, weights = [best.out[:, None, 1:]], [np.zeros((count, 1))]
+        arms: list[Floats | Ints] = [best.out[:, None, 1:]]
+        weights: list[Floats] = [np.zeros((count, 1))]
         if policy.thompson_share:
             arms.append(_thompson_arms(best, rules, bids, optimizer))
             weights.append(np.full(arms[-1].shape[:2], policy.thompson_share / arms[-1].shape[1]))

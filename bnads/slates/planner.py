@@ -10,6 +10,7 @@ import numpy as np
 
 from bnads.core.errors import PolicyError
 from bnads.core.forecast import Uncertain
+from bnads.core.limits import MAX_ADS, MAX_DECISION_CELLS, check_limit
 from bnads.slates.board import Board
 from bnads.slates.exploration import Mix
 from bnads.slates.kernel import ENTROPIC, choose
@@ -49,6 +50,12 @@ class Planner:
         self.sizes = policy.sizes(sizes)
         self.rules = Rules(policy, catalog, forecaster, self.sizes)
         self.board = Board(forecaster, catalog, self.sizes)
+        self.cells = self.board.cells_a_visitor(policy)
+        check_limit("ads", len(catalog), MAX_ADS, "Serve a smaller catalog.")
+        check_limit(
+            "numbers in a decision (ads x placements x explored slates)",
+            self.cells, MAX_DECISION_CELLS, "Allow fewer slate sizes, or serve fewer ads.",
+        )  # fmt: skip
         shorter = range(min(max([self.sizes[0], *policy.pins.values()]) - 1, len(catalog)), 0, -1)
         self.boards = [self.board, *(Board(forecaster, catalog, [n]) for n in shorter)]
         self._plain = len(catalog) > 0 and not (self.rules.bars or policy.explores)
@@ -136,7 +143,8 @@ class Planner:
         """The slate for each row of a table. Columns that are not features are ignored."""
         from bnads.slates.batch import Batch
 
-        return Batch(self, visitors, optimizer, candidates, bids).slates(seed)
+        batch = Batch(self, visitors, optimizer, candidates, bids)
+        return batch.drawn_slates(seed) if self.policy.explores else batch.best_slates()
 
     def exposure(
         self, visitors: pl.DataFrame, *, optimizer: str = "entropic"

@@ -130,7 +130,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
             for name, own in rule.items():
                 if not own.overlaps(shared := for_all.get(fold(name), own)):
                     raise PolicyError(
-                        f"eligible.{ad}.{name} ({own}) contradicts the rule for every ad ({shared})."
+                        f"eligible.{ad}.{name} ({own}) contradicts that of every ad ({shared})."
                     )
 
     def _check_pins(self) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -49,9 +48,15 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
         """The chance that the policy shows this visitor each ad at its placement."""
         return self._propensities or (1.0,) * len(self.ads)
 
-    @cached_property
+    @property
     def interval(self) -> tuple[float, float] | None:
         """The 90% interval of `total`; None if the model cannot say how sure it is."""
+        kept = vars(self)  # On Python 3.11, `cached_property` would queue every slate's threads.
+        if "interval" not in kept:
+            kept["interval"] = self._draw_interval()
+        return kept["interval"]
+
+    def _draw_interval(self) -> tuple[float, float] | None:
         forecaster, catalog = self._board.forecaster, self._board.catalog
         if not isinstance(forecaster, Uncertain):
             return None

@@ -66,7 +66,7 @@ def solve(
 ) -> Floats:
     """A row a visitor: the total (negative if no size is legal), then the ad at each position.
 
-    A compiled optimizer that meets a dead end in a size that may be legal hands that visitor to the exact one.
+    At a dead end in a size that may be legal, the exact optimizer takes over that visitor.
     """
     out = np.full((len(chances), 1 + sizes[-1]), DEAD_END)
     method = _METHODS.get(optimizer)

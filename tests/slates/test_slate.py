@@ -103,6 +103,13 @@ def test_a_bad_slate_of_ones_own_names_its_fault():
         planner_of("policy.toml")
 
 
+def test_a_misspelt_column_is_an_error_and_any_other_is_ignored():
+    planner = planner_of()
+    with pytest.raises(QueryError, match="Did you mean 'tier'"):
+        planner.slates(pl.DataFrame({"tiers": ["low"]}))
+    assert len(planner.slates(pl.DataFrame({"tier": ["low"], "tiers": [3], "id": [1]}))) == 1
+
+
 def test_bids_hold_for_one_request_only():
     planner = planner_of()
     before = planner.slate()
@@ -118,3 +125,9 @@ def test_chunks_and_threads_do_not_change_a_table(monkeypatch, policy):
     monkeypatch.setattr(batch, "_CHUNK_CELLS", 1)
     assert planner.slates(table, seed=1).to_frame().equals(whole)
     assert planner.slates(table.clear()).to_frame().schema == whole.schema
+
+
+def test_a_decision_too_large_to_hold_is_refused_at_once():
+    ads = [Ad(f"ad{i}", 1, "click") for i in range(1000)]
+    with pytest.raises(LimitError, match="fewer slate sizes"):
+        planner_of(Policy(min_ads=1, max_ads=100, random_share=0.1), ads=ads, twins=True)
