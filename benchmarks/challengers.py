@@ -5,6 +5,7 @@ python -m benchmarks.challengers
 
 import argparse
 from collections import defaultdict
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -26,7 +27,7 @@ from bnads.views.figures import tidy
 from bnads.views.palette import AMBER, BLUE, GREY, NAVY
 
 PAGE = "docs/challengers.md"
-SEEDS = (0, 1, 2)
+SEEDS = (0, 1)
 REQUESTS, VISITORS = 20_000, 2_000
 KNOWLEDGE = 0.8  # of the logging ranker, which puts on top what this visitor clicks anyway
 LAMBDAS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -70,9 +71,12 @@ def one_log(kind, seed):
     network, truth = fit_counts(rows.count(), market.catalog), Truth(market)
     coded = code_log(rows.frame, rows.layout, market.catalog, requests_of(rows.frame), seed)
 
+    @cache
+    def trained(model, settings):
+        return truth.measure(Challenger.around(network, fit_clicks(model, *coded, settings)))
+
     def measure(model, **settings):
-        clicks = fit_clicks(model, *coded, Settings(seed=seed, **settings))
-        return truth.measure(Challenger.around(network, clicks))
+        return trained(model, Settings(seed=seed, **settings))
 
     yield "Network", truth.measure(network)
     yield "NCF with rewards", measure("ncf")

@@ -1,4 +1,4 @@
-"""NCF with fused LinUCB rewards against its ablations, on MovieLens. About four minutes on 100K.
+"""NCF with fused LinUCB rewards against its ablations, on MovieLens. About three minutes on 100K.
 
 python -m benchmarks.challengers_movielens FOLDER
 """
@@ -14,19 +14,17 @@ from benchmarks.publish import markdown_table, publish, save_chart
 from bnads.challengers.ratings import SETTINGS, Protocol, compare_ablations
 from bnads.logs.public import read_movielens
 from bnads.views.figures import tidy
-from bnads.views.palette import AMBER, BLUE, GREY, INK, NAVY
+from bnads.views.palette import AMBER, NAVY
 
 PAGE = "docs/challengers.md"
-SEEDS = (3, 4, 5)  # none was used to choose a setting
-MODELS = {
-    "popularity": ("Popularity", INK),
-    "linucb": ("LinUCB alone", GREY),
-    "ncf": ("Plain NCF", BLUE),
-    "fused": ("Full model, α = 1", NAVY),
-    "fused-exploring": ("Full model, α raised", AMBER),
+SEEDS = (3, 4, 5)
+PLAIN = "Plain NCF"
+RULES = {  # what must stay as good as plain NCF's on validation, as α rises
+    "Full, α raised at equal NDCG": ("ndcg",),
+    "Full, α raised at no loss in any": ("precision", "recall", "hit_rate", "ndcg"),
 }
 MEASURES = ("Precision", "Recall", "HR", "NDCG", "MAP", "Coverage", "Exposure", "Gini")
-HR, NDCG, EXPOSURE = (MEASURES.index(name) for name in ("HR", "NDCG", "Exposure"))
+CLAIMED = ("Exposure", "NDCG", "HR", "Precision")
 
 
 def main(argv=None):
@@ -37,59 +35,65 @@ def main(argv=None):
         print("Skipped: give the MovieLens folder.")
         return
     data = read_movielens(folder)
-    figures, claims = {}, []
+    results, claims = {}, []
     for protocol in get_args(Protocol):
         runs = [compare_ablations(data, protocol, replace(SETTINGS, seed=seed)) for seed in SEEDS]
-        figures[protocol] = own = {  # model -> [seed, measure]
-            model: np.array([astuple(run[model][0]) + astuple(run[model][1]) for run in runs])
-            for model in MODELS
-        }
-        alphas = ", ".join(f"{run['fused-exploring'].alpha:g}" for run in runs)
-        note = f"{data.ratings.height:,} ratings. The raised α was {alphas}."
-        publish(PAGE, f"movielens {protocol}", f"{table(own)}\n\n{note}")
-        claims += [
-            (protocol, MODELS[model][0], *against_plain(own, model))
-            for model in ("fused", "fused-exploring")
-        ]
-    header = ("Split", "Against plain NCF", "Exposure", "NDCG@10", "HR@10")
-    publish(PAGE, "movielens claims", markdown_table(header, claims, left=2))
-    save_chart(chart(figures), "challengers-movielens")
-
-
-def table(figures):
-    """Means over the seeds."""
-    rows = [
-        (name, *(f"{mean:.3f}" for mean in figures[model].mean(0)))
-        for model, (name, _) in MODELS.items()
-    ]
-    return markdown_table(("Model", *MEASURES), rows)
-
-
-def against_plain(figures, model):
-    """The relative change in the means, and its range over the seeds."""
-    for measure in (EXPOSURE, NDCG, HR):
-        own, plain = figures[model][:, measure], figures["ncf"][:, measure]
-        each, places = own / plain - 1, 0 if measure == EXPOSURE else 1
-        mean, low, high = (
-            f"{change:+.{places}%}"
-            for change in (own.mean() / plain.mean() - 1, each.min(), each.max())
+        results[protocol], models = runs, by_model(runs)
+        rows = [(name, *(f"{mean:.3f}" for mean in own.mean(0))) for name, own in models.items()]
+        alphas = (
+            ", ".join(f"{run.boldest_alpha(*kept):g}" for run in runs) for kept in RULES.values()
         )
-        yield f"{mean} ({low} to {high})"
+        note = f"{data.ratings.height:,} ratings. α was raised to {'; and to '.join(alphas)}."
+        table = markdown_table(("Model", *MEASURES), rows)
+        publish(PAGE, f"movielens {protocol}", f"{table}\n\n{note}")
+        claims += [
+            (protocol, name, *changes(own, models[PLAIN]))
+            for name, own in models.items()
+            if name.startswith("Full")
+        ]
+    publish(PAGE, "movielens claims", markdown_table(("Split", "Model", *CLAIMED), claims, left=2))
+    save_chart(chart(results), "challengers-movielens")
 
 
-def chart(figures):
-    """Accuracy against exposure, a dot a seed."""
+def by_model(runs):
+    """Each model's figures, [seed, measure]."""
+    outcomes = {
+        "Popularity": [run.popularity for run in runs],
+        "LinUCB alone": [run.linucb for run in runs],
+        PLAIN: [run.plain for run in runs],
+        "Full, α = 1": [run.full[1] for run in runs],
+    }
+    for name, kept in RULES.items():
+        outcomes[name] = [run.full[run.boldest_alpha(*kept)] for run in runs]
+    return {
+        name: np.array([astuple(outcome.accuracy) + astuple(outcome.spread) for outcome in own])
+        for name, own in outcomes.items()
+    }
+
+
+def changes(own, plain):
+    """The relative change in each mean, and for exposure and NDCG its range over the seeds."""
+    for measure in CLAIMED:
+        new, old = (figures[:, MEASURES.index(measure)] for figures in (own, plain))
+        style, each = "+.0%" if measure == "Exposure" else "+.1%", new / old - 1
+        span = f" ({each.min():{style}} to {each.max():{style}})" * (measure in CLAIMED[:2])
+        yield f"{new.mean() / old.mean() - 1:{style}}{span}"
+
+
+def chart(results):
+    """Accuracy against exposure as α rises, a line a seed."""
     figure = Figure(figsize=(9, 3.8), layout="constrained")
-    for ax, (protocol, own) in zip(figure.subplots(1, 2), figures.items(), strict=True):
-        for model, (name, colour) in MODELS.items():
-            ax.scatter(own[model][:, EXPOSURE], own[model][:, NDCG], color=colour, label=name, s=30)
-        ax.set_title(protocol, loc="left", fontweight="bold")
+    for ax, (protocol, runs) in zip(figure.subplots(1, 2), results.items(), strict=True):
+        for run in runs:
+            curve = [(own.spread.exposure, own.accuracy.ndcg) for own in run.full.values()]
+            (full,) = ax.plot(*zip(*curve, strict=True), ".-", color=NAVY, linewidth=1)
+            (plain,) = ax.plot(run.plain.spread.exposure, run.plain.accuracy.ndcg, "o", color=AMBER)
+        ax.set_title(protocol, loc="left", fontweight="bold", fontsize=11)
         ax.set(xlabel="Top-10 places given to little-seen films", ylabel="NDCG@10")
         ax.xaxis.set_major_formatter("{x:.0%}")
         tidy(ax)
-    figure.legend(
-        *ax.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
-    )
+    labels = "Full model, as α rises from 1 to 5 (a line a seed)", PLAIN
+    figure.legend((full, plain), labels, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 

@@ -3,7 +3,6 @@
 Every rating is a positive, and items that the user did not rate are the negatives.
 """
 
-from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -28,8 +27,7 @@ SETTINGS = Settings(width=128, learning_rate=0.005, penalties=(10.0,))
 _TOP = 10
 _RIVALS = 99  # unrated items among which a held-out one is ranked
 _AGES = (18, 25, 35, 45, 50, 56)  # MovieLens 1M's groups
-_ALPHAS = np.arange(1, 9, 0.125).tolist()
-_KEPT_UP = ("precision", "recall", "hit_rate", "ndcg")
+_ALPHAS = (1, 1.5, 2, 2.5, 3, 3.5, 3.75, 4, 4.25, 4.5, 4.75, 5)
 _JUDGED_PAIRS = 2_000  # validation ratings that early stopping looks at
 _USERS_AT_ONCE = 16
 
@@ -39,7 +37,25 @@ class Outcome(NamedTuple):
 
     accuracy: Accuracy
     spread: Spread
-    alpha: float | None = None  # the weight of LinUCB's bonus
+    validation: Accuracy  # on the validation ratings, which are the ones to choose by
+
+
+class Ablations(NamedTuple):
+    """The full model and what is left of it without one half or the other."""
+
+    popularity: Outcome
+    linucb: Outcome
+    plain: Outcome
+    full: dict[float, Outcome]  # trained with α = 1, and ranking with each α
+
+    def boldest_alpha(self, *measures: str) -> float:
+        """The largest α that does as well as plain NCF in these measures on validation, or 1."""
+
+        def holds(outcome: Outcome) -> bool:
+            own, plain = outcome.validation, self.plain.validation
+            return all(getattr(own, name) >= getattr(plain, name) for name in measures)
+
+        return max((alpha for alpha, outcome in self.full.items() if holds(outcome)), default=1)
 
 
 @dataclass(frozen=True)
@@ -69,50 +85,36 @@ class _Exam:
             candidates &= held | (lots.argsort(1).argsort(1) < _RIVALS)
         return cls(held, candidates, train.sum(0, dtype=np.float64))
 
-    def mark(self, scores: Floats) -> Outcome:
+    def mark(self, scores: Floats) -> tuple[Accuracy, Spread]:
         ranking = ranked(np.where(self.candidates, scores, -np.inf), np.random.default_rng(0))
         found = accuracy(ranking, self.relevant, _TOP)
         if found is None:
             raise InputError("There are too few ratings to hold any out.")
-        return Outcome(found, spread(ranking, self.past, _TOP))
+        return found, spread(ranking, self.past, _TOP)
 
 
 def compare_ablations(
     data: Ratings, protocol: Protocol, settings: Settings = SETTINGS, progress: Progress = quiet
-) -> dict[str, Outcome]:
-    """The full model, each half of it alone, and popularity, under one protocol and seed.
-
-    "fused" ranks with the reward that it was trained on. "fused-exploring" raises the bonus's
-    weight α for as long as, on the validation ratings, its precision, recall, HR and NDCG are all
-    at least plain NCF's.
-    """
+) -> Ablations:
+    """The full model, each half of it alone, and popularity, under one protocol and seed."""
     rng = np.random.default_rng(settings.seed)
     split = split_ratings(data, protocol, rng)
     validation = _Exam.of(split.validation, split.train, split.train, protocol, rng)
     test = _Exam.of(split.test, split.train, split.train | split.validation, protocol, rng)
     estimate, bonus = pair_rewards(split.train, settings.negatives, rng)
     ncf, nothing = Recommender(data, split, settings), np.zeros_like(bonus)
-    plain = ncf.scores(ncf.fit("plain NCF", nothing, progress), nothing)
+
+    def marked(scores: Floats) -> Outcome:
+        return Outcome(*test.mark(scores), validation=validation.mark(scores)[0])
+
+    plain = ncf.fit("plain NCF", nothing, progress)
     fused = ncf.fit("NCF with rewards", estimate + bonus, progress)
-
-    def full(alpha: float) -> Floats:
-        return ncf.scores(fused, estimate + alpha * bonus)
-
-    progress("choosing α")
-    floor = validation.mark(plain).accuracy
-
-    def loses(alpha: float) -> bool:
-        found = validation.mark(full(alpha)).accuracy
-        return any(getattr(found, name) < getattr(floor, name) for name in _KEPT_UP)
-
-    alpha = _ALPHAS[max(bisect_left(_ALPHAS, True, key=loses) - 1, 0)]
-    return {
-        "popularity": test.mark(np.broadcast_to(test.past, bonus.shape)),
-        "linucb": test.mark(estimate + bonus)._replace(alpha=1),
-        "ncf": test.mark(plain),
-        "fused": test.mark(full(1))._replace(alpha=1),
-        "fused-exploring": test.mark(full(alpha))._replace(alpha=alpha),
-    }
+    return Ablations(
+        popularity=marked(np.broadcast_to(test.past, bonus.shape)),
+        linucb=marked(estimate + bonus),
+        plain=marked(ncf.scores(plain, nothing)),
+        full={alpha: marked(ncf.scores(fused, estimate + alpha * bonus)) for alpha in _ALPHAS},
+    )
 
 
 def split_ratings(data: Ratings, protocol: Protocol, rng: np.random.Generator) -> Split:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Unpack
 
 from msgspec.structs import asdict
@@ -34,8 +34,11 @@ _FEW_CLICKS = 100
 
 def require_neural() -> None:
     """Say how to install the `neural` extra, if it is missing."""
-    if not (find_spec("jax") and find_spec("optax")):
-        raise MissingExtraError("neural")
+    try:
+        import_module("jax")
+        import_module("optax")
+    except ImportError as cause:
+        raise MissingExtraError("neural") from cause
 
 
 def challenge(

@@ -95,9 +95,12 @@ def test_a_ratings_reward_does_not_give_it_away():
 def test_the_full_model_and_its_ablations_learn_tastes(data):
     settings = replace(SETTINGS, width=16, max_epochs=15)
     found = compare_ablations(data, "leave-one-out", settings)
-    for model in ("linucb", "ncf", "fused", "fused-exploring"):
-        assert found[model].accuracy.hit_rate > found["popularity"].accuracy.hit_rate + 0.2
-    assert found["fused-exploring"].spread.exposure >= found["fused"].spread.exposure
+    for model in (found.linucb, found.plain, found.full[1]):
+        assert model.accuracy.hit_rate > found.popularity.accuracy.hit_rate + 0.2
+    assert found.full[5].spread.exposure > found.full[1].spread.exposure
+    alpha, floor = found.boldest_alpha("ndcg"), found.plain.validation.ndcg
+    assert alpha == 1 or found.full[alpha].validation.ndcg >= floor
+    assert all(outcome.validation.ndcg < floor for a, outcome in found.full.items() if a > alpha)
 
 
 def criteo_lines(rows):
