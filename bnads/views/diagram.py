@@ -117,6 +117,19 @@ def caption(lines: Iterable[tuple[str, str]], width: float) -> Diagram:
     return Diagram(width, y, tuple(labels), "")
 
 
+def footnotes(notes: Iterable[str], width: float) -> Diagram:
+    """Sentences in small type, wrapped to `width`."""
+    lines: list[str] = []
+    for note in notes:
+        lines.append("")
+        for word in note.split():
+            if lines[-1] and text_width(f"{lines[-1]} {word}", "note") > width:
+                lines.append(word)
+            else:
+                lines[-1] = f"{lines[-1]} {word}".lstrip()
+    return caption([(line, "note") for line in lines], width)
+
+
 def legend(entries: Iterable[tuple[Disc | Line, str]], width: float) -> Diagram:
     """Marks, each drawn around (0, 0), beside their meanings, in as many rows as it takes."""
     shapes: list[Shape] = []
@@ -128,7 +141,7 @@ def legend(entries: Iterable[tuple[Disc | Line, str]], width: float) -> Diagram:
             x, y = 0, y + 22
         shapes += Diagram(0, 0, (mark, Label(half + 6, 0, meaning, "note")), "").moved(x + half, y)
         x += room + 12
-    return Diagram(width, y + 11, tuple(shapes), "")
+    return Diagram(width, y + 11 if shapes else 0, tuple(shapes), "")
 
 
 def text_width(text: str, type_: str = "label") -> float:

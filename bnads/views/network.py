@@ -24,14 +24,17 @@ from bnads.views.diagram import (
     Shape,
     caption,
     fitted,
+    footnotes,
     legend,
     stacked,
     text_width,
 )
 
 PLACEMENT = "placement"
-_ROW, _PILL, _STAGE, _GAP = 34, 24, 68, 30  # a feature's row and box, a stage's box and arrow
+_PILL, _STAGE, _GAP = 24, 68, 30  # the heights of a feature and a stage, and the shortest arrow
+_SLIDE = 1.9  # the width, in heights, to which a network that stands alone is spread
 _MOST_IDLE = 12  # with more features than this, those that have no edge to a stage are not drawn
+_NO_EFFECTS = "No feature was found to matter."
 _BRIEF = 8  # features in a brief diagram
 
 
@@ -56,17 +59,15 @@ def network_diagram(model: Model, ad: str | None = None, given: Given | None = N
     idle = [name for name in features if not _effects(graph, name)]
     hidden = idle if len(features) > _MOST_IDLE else []
     graph.remove_nodes_from(hidden)
-    # A tall network is spread wide, to keep the shape of a slide.
-    spread = max(1.6 * _ROW * (len(features) - len(hidden)) - 120, 0) / len(view.stages)
-    body = _Layout(graph, view, _GAP + spread).diagram()
+    body = _Layout(graph, view, _SLIDE).diagram()
     width = max(body.width, 520)
-    title = "The general network" if view.ad is None else view.ad.name
+    title = "The general network" if view.ad is None else f"The network of {view.ad.name}"
     notes = [f"{stage.stage}: {rule}" for stage in view.stages for rule in stage.rules]
     notes += [f"No direct effect: {listed(hidden, 6)}"] * bool(hidden)
     parts = [
         caption([(title, "title"), (_subtitle(view, known), "faint")], width),
         body,
-        stacked([_legend(graph, width), caption([(note, "note") for note in notes], width)], 0),
+        stacked([_legend(graph, width), footnotes(notes, width)], 0),
     ]
     return stacked(parts, 14)
 
@@ -77,11 +78,11 @@ def brief_diagram(model: Model, view: NetworkView) -> Diagram:
     parents = [name for name in _ranked(graph) if _effects(graph, name)]
     graph.remove_nodes_from(set(_ranked(graph)) - set(parents[:_BRIEF]))
     graph.remove_edges_from(_edges(graph, "audience"))
-    body = _Layout(graph, view, _GAP).diagram()
+    body = _Layout(graph, view).diagram()
     if len(parents) <= _BRIEF:
         return body
     note = f"The {_BRIEF} strongest of {len(parents)} features are drawn."
-    return stacked([body, caption([(note, "note")], body.width)], 6)
+    return stacked([body, footnotes([note], body.width)], 6)
 
 
 def _legend(graph: nx.DiGraph, width: float) -> Diagram:
@@ -93,12 +94,9 @@ def _legend(graph: nx.DiGraph, width: float) -> Diagram:
         (Line(ends, "audience", 1.5), "features that go together"),
     ]
     shown = [(line, meaning) for line, meaning in entries if line.paint in kinds]
-    if not kinds & {"own", "shared"}:
-        return caption([("No feature was found to matter.", "note")], width)
-    words = (
-        "A wider edge is a stronger effect. Rates are given the stage before, with 90% intervals."
-    )
-    return stacked([legend(shown, width), caption([(words, "note")], width)], 0)
+    edges = "A wider edge is a stronger effect." if kinds & {"own", "shared"} else _NO_EFFECTS
+    words = f"{edges} Rates are given the stage before, with 90% intervals."
+    return stacked([legend(shown, width), footnotes([words], width)], 0)
 
 
 def _subtitle(view: NetworkView, known: dict[str, str]) -> str:
@@ -155,19 +153,20 @@ def _ranked(graph: nx.DiGraph) -> list[str]:
 class _Layout:
     """Edges leave a feature to the right and fall into a stage, nested so that few cross."""
 
-    def __init__(self, graph: nx.DiGraph, view: NetworkView, gap: float) -> None:
+    def __init__(self, graph: nx.DiGraph, view: NetworkView, aspect: float = 0) -> None:
         self.graph, self.view = graph, view
         self.stages = [stage.stage for stage in view.stages]
         self.features = sorted(_ranked(graph), key=self._depth, reverse=True)
-        self.rows = {name: _ROW * row + _PILL / 2 for row, name in enumerate(self.features)}
+        pitch = _PILL + (10 if len(self.features) <= _MOST_IDLE else 4)
+        self.rows = {name: pitch * row + _PILL / 2 for row, name in enumerate(self.features)}
         self.left = max((self._bow(*edge) for edge in _edges(graph, "audience")), default=0) * 0.78
         self.column = min(max(map(text_width, [PLACEMENT, *map(self._name, self.rows)])), 220) + 24
-        self.top = _ROW * len(self.features) + 16 * bool(self.features)
+        self.top = pitch * len(self.features) + 16 * bool(self.features)
+        x, widths = self.left + self.column, [*map(self._stage_width, self.stages)]
+        spare = aspect * (self.top + 2 * _STAGE) - x - sum(widths)
+        gap = min(max(_GAP, spare / len(widths)), _GAP + self.top / 2)
         self.boxes: dict[str, Box] = {}
-        x = self.left + self.column
-        for stage in self.stages:
-            ports = sum(self._port(feature, stage) for feature in self._parents(stage))
-            width = max(min(text_width(stage, "name"), 190) + 16, 106, ports + 16)
+        for stage, width in zip(self.stages, widths, strict=True):
             self.boxes[stage] = Box(x + gap, self.top, width, _STAGE, "stage", 8)
             x += gap + width
         self.width = x
@@ -192,6 +191,10 @@ class _Layout:
     def _parents(self, stage: str) -> list[str]:
         """A stage's features, lowest row first."""
         return [name for name in reversed(self.features) if self.graph.has_edge(name, stage)]
+
+    def _stage_width(self, stage: str) -> float:
+        ports = sum(self._port(feature, stage) for feature in self._parents(stage))
+        return max(min(text_width(stage, "name"), 220), ports, 90) + 16
 
     def _thickness(self, feature: str, stage: str) -> float:
         return 0.7 + 5 * min(self.graph[feature][stage]["strength"], 1.4)

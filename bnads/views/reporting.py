@@ -91,7 +91,7 @@ def report(
         raise InputError(f"{min(options)} says how to read a log, but none is given (--log).")
     evaluation = spread = None
     if log is not None:
-        progress("reading the log")
+        progress("loading the log")
         rows = read_rows(log, LogOptions.of(options), layout=model.counts.layout)
         evaluation = evaluate(model, rows, policy=policy, optimizer=optimizer, progress=progress)
         spread = exposure(rows, ads=model.catalog)

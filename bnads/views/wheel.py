@@ -22,6 +22,7 @@ from bnads.views.diagram import (
     caption,
     cut,
     fitted,
+    footnotes,
     legend,
     stacked,
     text_width,
@@ -31,12 +32,13 @@ from bnads.views.entropy import FEATURES_GIVEN, NOTHING_KNOWN, Entropies, Steps
 MOST_ADS, PAGE_ADS = 60, 24  # on a wheel that stands alone, and on one in a page
 _RINGS = (("inclusion", "inclusion", 0.5), ("placement", "solid", 0.77), ("revenue", "revenue", 1))
 _ARC = math.radians(150)  # that the spokes of one side fan over
-_HUB, _DOT, _LEADING, _NAME = 38, 1.4, 15, 130  # the hub's radius, a certain node's, and labels'
+_HUB, _DOT = 38, 1.4  # the radius of the hub, and of a node that is certain
+_LEADING = 15  # the least height from one ad's label to the next
 
 
 def entropy_diagram(steps: Steps) -> Diagram:
     """Before and after, side by side, with titles and a legend."""
-    wheel = Wheel(steps)
+    wheel = Wheel(steps, name_room=200)
     titles = before_and_after(steps)
     panels = [
         stacked(
@@ -62,7 +64,7 @@ def before_and_after(steps: Steps) -> dict[int, str]:
 class Wheel:
     """Places for up to `most` ads: the slate's, and those that this visitor is worth most to."""
 
-    def __init__(self, steps: Steps, most: int = MOST_ADS) -> None:
+    def __init__(self, steps: Steps, most: int = MOST_ADS, *, name_room: float = 130) -> None:
         self.steps, self.names = steps, steps.planner.catalog.names
         chosen = [steps.planner.catalog.index(name) for name in steps.slate.ads]
         by_revenue = np.argsort(-steps[FEATURES_GIVEN].revenues, kind="stable").tolist()
@@ -72,7 +74,7 @@ class Wheel:
         self.radius = max(150, 8 * side)
         self.unit = min(11, 0.26 * self.radius * _ARC / side)  # the radius of one bit
         longest = max((text_width(self.names[ad], "name") for ad in self.ads), default=0)
-        self.name_room = min(longest, _NAME)
+        self.name_room = min(longest, name_room)
         self.label_room = self.name_room + text_width(
             f"{Placement(len(chosen), len(chosen))} · ", "name"
         )
@@ -99,10 +101,11 @@ class Wheel:
         entries = [(Disc(0, 0, 5, paint), kind) for paint, kind in kinds]
         scale = {0: "certain", 0.25: "¼ bit", 1: "1 bit"}
         entries += [(Disc(0, 0, self._size(bits), "shared"), name) for bits, name in scale.items()]
-        notes = ["A node's area is its entropy. The features feed every revenue node."]
+        fed = " The features feed every revenue node." * bool(self.steps.model.features)
+        notes = [f"A node's area is its entropy.{fed}"]
         if len(self.ads) < len(self.names):
             notes.append(f"Of {len(self.names):,} ads, the {len(self.ads)} worth most are drawn.")
-        return stacked([legend(entries, width), caption([(n, "note") for n in notes], width)], 4)
+        return stacked([legend(entries, width), footnotes(notes, width)], 4)
 
     def _size(self, bits: float) -> float:
         return max(self.unit * math.sqrt(bits), _DOT)

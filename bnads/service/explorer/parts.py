@@ -15,7 +15,7 @@ from bnads.views.pages import ad_panel, templates
 from bnads.views.wheel import PAGE_ADS, Wheel
 
 _LONGEST = 10  # slate on offer, unless a longer one is served
-_SWAPS, _LEFT_OUT = 200, 5  # ads offered for a swap, and listed as left out
+_SWAPS, _LEFT_OUT = 200, 6  # ads offered for a swap, and listed as left out
 
 
 class WhatIf(RevenueQuestion, frozen=True):
