@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Floats, Ints, sums
 from bnads.core.catalog import Catalog
 from bnads.core.labels import fold
 from bnads.logs.counts import Counts
@@ -33,9 +33,10 @@ def trials(counts: Counts, catalog: Catalog) -> Floats:
     cohorts = _Cohorts.of(counts, catalog)
     timed = counts.delays.filter(pl.col("ad").is_in(list(cohorts.ad_index)))
     late = set(timed["stage"].unique())
-    shown_before = np.ones(len(cohorts.ad))  # the share in of the stage before
+    size = len(cohorts.ad)
+    shown_before = np.ones(size)  # the share in of the stage before
     for index in (index for index, stage in enumerate(stages) if stage in late):
-        events, rows = (_sums(cohorts.of_cell, total[:, index]) for total in (yes, reached))
+        events, rows = (sums(cohorts.of_cell, n[:, index], size) for n in (yes, reached))
         delays = timed.filter(stage=stages[index])
         shown, rate = cohorts.shown(delays, events, rows / shown_before)
         ripe = np.minimum(shown / shown_before, 1.0)
@@ -83,11 +84,11 @@ class _Cohorts:
         the rows are old enough to show them. The two factors are fitted in turn.
         """
         seen, visible = self._histogram(delays)
-        owner = self.advertiser[self.ad]
-        ad_events = _sums(self.ad, events)
+        owner, ads = self.advertiser[self.ad], len(self.advertiser)
+        ad_events = sums(self.ad, events, ads)
         shown = np.ones(len(self.ad))
         for _ in range(_SWEEPS):
-            rate = _rates(ad_events, _sums(self.ad, rows * shown))[self.ad]
+            rate = _rates(ad_events, sums(self.ad, rows * shown, ads))[self.ad]
             expected = np.zeros((len(seen), len(visible)))  # [advertiser, day]
             np.add.at(expected, (owner, self.day), rows * rate)
             shown = (1 - _curves(seen, expected @ visible) @ (1 - visible).T)[owner, self.day]
@@ -100,13 +101,9 @@ class _Cohorts:
         ad = delays["ad"].replace_strict(self.ad_index, return_dtype=pl.Int64).to_numpy()
         seen = np.zeros((self.advertiser.max() + 1, len(used)))
         np.add.at(seen, (self.advertiser[ad], column), events)
-        typical = _sums(column, hours * events) / seen.sum(axis=0)
+        typical = sums(column, hours * events, len(used)) / seen.sum(axis=0)
         youngest, oldest = self.ages[:, :1], self.ages[:, 1:]
         return seen, np.clip((oldest - typical + 1e-6) / (oldest - youngest + 1e-6), 0, 1)
-
-
-def _sums(group: Ints, values: Floats) -> Floats:
-    return np.bincount(group, values).astype(np.float64)
 
 
 def _ages(days: pl.DataFrame, counts: Counts) -> Floats:

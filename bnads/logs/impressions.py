@@ -51,7 +51,7 @@ class FirstPass:
     def __call__(self, numbered: tuple[int, File]) -> FileReport:
         source, file = numbered
         report = FileReport()
-        self.shards.deal("rows", str(source), self._frames(source, file, report))
+        self.shards.deal("rows", str(source), self._frames(source, file, report), by=["key"])
         return report
 
     def _frames(self, source: int, file: File, report: FileReport) -> Iterator[pl.DataFrame]:

@@ -81,7 +81,7 @@ STAGE_NAMES = frozenset().union(*(spellings.usual for spellings in _STAGES.value
 BOOKKEEPING = _of("explored model_version policy_version").usual  # written by the service
 
 
-def stage_spellings(stage: str) -> Spellings:
+def _stage_spellings(stage: str) -> Spellings:
     """A standard stage has its usual names; any other has only its own."""
     return _STAGES.get(column_key(stage)) or Spellings(
         frozenset([column_key(stage)]), frozenset(), None
@@ -94,7 +94,7 @@ def stage_named(text: str, stages: Iterable[str], columns: Mapping[str, str]) ->
     for stage in sorted(stages, key=lambda stage: column_key(stage) != key):
         own = {column_key(stage), column_key(columns.get(stage, stage))}
         family = (s.usual for s in _STAGES.values() if own & s.usual)
-        if key in own.union(stage_spellings(stage).loose, *family) or f"{key}s" in own:
+        if key in own.union(*family) or f"{key}s" in own:
             return stage
     return None
 
@@ -103,7 +103,7 @@ def stage_roles(stages: Iterable[str]) -> Roles:
     """Each stage, with the optional columns that say when it happened and how many are pending."""
     roles: dict[str, Spellings] = {}
     for stage in stages:
-        roles[stage] = own = stage_spellings(stage)
+        roles[stage] = own = _stage_spellings(stage)
         times = (name + end for name in own.usual for end in ("time", "at", "date", "timestamp"))
         pending = (key for name in own.usual for key in (f"{name}pending", f"pending{name}"))
         roles[f"{stage}_time"] = _of("", " ".join(times), _DATE)

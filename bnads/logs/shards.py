@@ -5,7 +5,7 @@ in one shard, and no pass holds more than a shard at a time.
 """
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,16 +38,15 @@ class Shards:
         kind = pl.String if self.folder else pl.Categorical(pl.Categories(name, self._namespace))
         return labels.spread(labels.values.cast(kind))
 
-    def deal(self, name: str, task: str, frames: Iterable[pl.DataFrame], by: str = "key") -> None:
-        """Add frames to a set, each row to the shard that its hash `by` names."""
+    def deal(self, name: str, task: str, frames: Iterable[pl.DataFrame], by: Sequence[str]) -> None:
+        """Add frames to a set, each row to the shard of its first hash in `by` that it has."""
         if self.folder is None:
             self._held.setdefault(name, []).extend(frames)
             return
         for number, rows in enumerate(_gathered(frames)):
-            shards = rows.with_columns(shard=pl.col(by).fill_null(0) % self.count)
-            for (shard,), part in shards.partition_by(
-                "shard", as_dict=True, include_key=False
-            ).items():
+            shards = rows.with_columns(shard=pl.coalesce(by).fill_null(0) % self.count)
+            parts = shards.partition_by("shard", as_dict=True, include_key=False)
+            for (shard,), part in parts.items():
                 self._write(part, self.folder / name / str(shard) / f"{task}-{number}.arrow")
 
     def put(self, name: str, shard: int, rows: pl.DataFrame) -> None:
@@ -77,7 +76,7 @@ class Shards:
         scratch = path.with_name(uuid.uuid4().hex)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            rows.cast({pl.Categorical: pl.String}).write_ipc(scratch, compression="lz4")
+            rows.write_ipc(scratch, compression="lz4")
             scratch.replace(path)
         except OSError as error:
             raise OutputError(

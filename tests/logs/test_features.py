@@ -165,3 +165,8 @@ def test_counts_do_not_depend_on_the_hash_seed(log, save):
 def test_a_stage_that_is_left_off_the_funnel_is_no_feature(log, count):
     counts = count(log.drop("request"), stages=["apply", "approve"])
     assert counts.layout.left_out == {"click": "an outcome that is not among the stages"}
+
+
+def test_one_odd_row_among_thousands_is_not_called_a_leak(count):
+    log = pl.select(ad=pl.lit("a"), click=pl.int_range(5000) % 50 == 0).with_columns(odd=ROW == 0)
+    assert "nearly always 0" in count(log.cast({"odd": pl.Int8})).layout.left_out["odd"]

@@ -100,3 +100,11 @@ def test_a_cluster_that_loses_a_worker_midway_counts_alike(parts, clean, same):
 def test_an_address_that_is_none_is_an_error(log, count):
     with pytest.raises(InputError, match="Cannot use the Dask scheduler"):
         count(log, cluster="nonsense://")
+
+
+def test_one_file_of_clicks_and_conversions_joins_across_shards(log, count, clean, same, spilling):
+    tagged = log.with_row_index("click_id")
+    clicks = tagged.filter(click=1).select("request", "ad", "click_id", "click")
+    sales = tagged.filter(apply=1).select("click_id", "apply", "approve", "revenue")
+    shown = log.drop("click", "apply", "approve", "revenue")
+    same(count(shown, outcomes=pl.concat([clicks, sales], how="diagonal")), clean)

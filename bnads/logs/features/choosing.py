@@ -93,8 +93,8 @@ class Judge:
             share = profile.labels.filter(pl.col("key") == usual)["rows"].item() / rows
         else:
             return False
-        if usual and share < 2 / 3:
-            return False
+        if (usual and share < 2 / 3) or (1 - share) * rows < min(2.5, rows / 1000):
+            return False  # No value is usual, or a row or two of many differ by chance.
         # Among count rows few may be without events, and those few may agree by chance.
         return share < 1 and (not self.counted or share ** profile.tallies["calm"] < 0.01)
 

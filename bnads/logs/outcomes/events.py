@@ -110,21 +110,17 @@ class EventsPass:
 
     def __call__(self, task: tuple[int, File, str | None]) -> EventsReport:
         number, file, key = task
-        if "event" not in file.roles and not file.roles.keys() & set(self.settings.stages):
+        stages = set(self.settings.stages)
+        if "event" not in file.roles and not file.roles.keys() & stages:
             raise file.lacks("event", ", or add one that holds the stage")
         report = EventsReport()
         frames = self._frames(file, key, report)
         if key is None:
             report.loose.extend(frames)
         else:
-            self.shards.deal(
-                "events", f"file{number}", frames, by="key" if key == "request" else "click"
-            )
-        if (
-            report.kinds
-            and not report.kinds.keys() & set(self.settings.stages)
-            and not file.table.sparse
-        ):
+            self.shards.deal("events", str(number), frames, by=["key", "click"])
+        # The service's file for a quiet day may hold nothing but hides.
+        if report.kinds and not file.table.sparse and not report.kinds.keys() & stages:
             raise InputError(
                 f"{file.table.name}: none of its events ({listed(report.kinds)}) is a stage "
                 f"({listed(self.settings.stages)}). List the funnel with --stages A,B."
@@ -132,15 +128,11 @@ class EventsPass:
         return report
 
     def _frames(self, file: File, key: str | None, report: EventsReport) -> Iterator[pl.DataFrame]:
-        before = self.settings.before
-        for batch in self.settings.batches(
-            file, "event" if "event" in file.roles else key or "ad", report.notes
-        ):
+        before, anchor = self.settings.before, "event" if "event" in file.roles else key or "ad"
+        for batch in self.settings.batches(file, anchor, report.notes):
             events = self._events(batch, key)
             report.kinds.update(dict(events["event"].value_counts(sort=True).iter_rows()))
-            check_limit(
-                "kinds of event", len(report.kinds), MAX_EVENT_KINDS, "Check --column event=NAME."
-            )
+            _check_kinds(len(report.kinds))
             if before:
                 report.fates.add(events.filter(pl.col("time") >= before), TOO_LATE)
                 events = events.filter(pl.col("time") < before)
@@ -177,9 +169,7 @@ class EventsPass:
     def _kinds(self, batch: Batch) -> pl.Series:
         """Each row's stage, or the name of an event that is no stage."""
         texts, stages = distinct(batch.cells("event")), self.settings.stages
-        check_limit(
-            "kinds of event", len(texts.values), MAX_EVENT_KINDS, "Check --column event=NAME."
-        )
+        _check_kinds(len(texts.values))
         kinds = pl.Series([stage_named(w, stages, self.columns) or w for w in words(texts.values)])
         batch.refuse(texts.spread(kinds == ""), "event", f"is not an event, such as {stages[-1]}.")
         for kind in sorted(set(kinds) - set(stages)):
@@ -210,3 +200,7 @@ class EventsPass:
         return pl.concat(
             [*parts, events.filter(~later).with_columns(event=pl.lit(stage), count=0.0)]
         )
+
+
+def _check_kinds(count: int) -> None:
+    check_limit("kinds of event", count, MAX_EVENT_KINDS, "Check --column event=NAME.")

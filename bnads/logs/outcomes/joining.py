@@ -37,7 +37,7 @@ class Links:
 
     def gather(self, shard: int) -> None:
         """Deal out, by click id, the request and ad that the log or an event gives for each."""
-        self.shards.deal("links", str(shard), self._links(shard), by="click")
+        self.shards.deal("links", str(shard), self._links(shard), by=["click"])
 
     def _links(self, shard: int) -> Iterator[pl.DataFrame]:
         rows, events = self.shards.get("rows", shard), self.shards.get("events", shard)
@@ -65,7 +65,7 @@ class Links:
                 pl.coalesce(name, f"{name}_right") if name in ("key", "ad_key") else name
                 for name in events.columns
             )
-        self.shards.deal("placed", str(shard), [events])
+        self.shards.deal("placed", str(shard), [events], by=["key"])
 
 
 def join_events(
