@@ -53,12 +53,8 @@ def logistic(holdout):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", help="Rows in Criteo's format.")
-    file = parser.parse_args(argv).file
-    if file is None:
-        print("Skipped: give the Criteo file.")
-        return
-    log = read_criteo(file)
+    parser.add_argument("file", help="Rows in Criteo's format.")
+    log = read_criteo(parser.parse_args(argv).file)
     runs = [
         {score.model: (score.auc, score.log_loss) for score in bnads.challenge(log, seed=seed)}
         | {"logistic": logistic(hold_out(read_rows(log, LogOptions()), seed))}

@@ -29,12 +29,8 @@ CLAIMED = ("Exposure", "NDCG", "HR", "Precision")
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", help="The unzipped MovieLens 100K.")
-    folder = parser.parse_args(argv).folder
-    if folder is None:
-        print("Skipped: give the MovieLens folder.")
-        return
-    data = read_movielens(folder)
+    parser.add_argument("folder", help="The unzipped MovieLens 100K.")
+    data = read_movielens(parser.parse_args(argv).folder)
     results, claims = {}, []
     for protocol in get_args(Protocol):
         runs = [compare_ablations(data, protocol, replace(SETTINGS, seed=seed)) for seed in SEEDS]

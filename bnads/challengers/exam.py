@@ -20,6 +20,7 @@ from bnads.evaluation.metrics import log_loss
 from bnads.evaluation.ranking import Accuracy, Spread, accuracy, ranked, spread
 
 _LISTED_CELLS = 2_000_000  # requests x ads that are ranked
+_MAX_RARITY = 10  # the most that a click weighs, beside one on an ad shown as often as the mean
 _BATCHES = 100  # of requests, whose scatter gives the error of a gap in log loss
 
 
@@ -68,9 +69,7 @@ class Exam:
         """Judge the lists that `scores` make: [list, ad], or [ad] for one list for all."""
         clicks = self._list_clicks
         ranking = ranked(np.broadcast_to(scores, clicks.shape), np.random.default_rng(self._seed))
-        found = accuracy(
-            ranking, clicks > 0, self._top, clicks.max(1)
-        )  # A count row is many lists.
+        found = accuracy(ranking, clicks > 0, self._top, self._list_weights())
         return Lists(found, spread(ranking, self.past_shown, self._top))
 
     def gap_interval(self, chances: Floats, reference: Floats) -> tuple[float, float] | None:
@@ -87,6 +86,15 @@ class Exam:
         gap = share @ (own - other)
         error = np.sqrt(share**2 @ (own - other - gap) ** 2 * len(parts) / (len(parts) - 1))
         return float(gap - Z * error), float(gap + Z * error)
+
+    def _list_weights(self) -> Floats:
+        """Only a shown ad can be clicked, so a click counts less the more its ad was shown.
+
+        Unweighted, the lists would reward agreeing with the old ranker.
+        """
+        shown = np.bincount(self._rows.ad, self.shown, len(self.ads))
+        rarity = 1 / np.maximum(shown / shown[shown > 0].mean(), 1 / _MAX_RARITY)
+        return self._list_clicks @ rarity / (self._list_clicks > 0).sum(1).clip(1)
 
     def _visitors(self, forecaster: Forecaster) -> tuple[Ints, Ints]:
         """The distinct visitors in a model's own coding, and each row's visitor."""

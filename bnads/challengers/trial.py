@@ -67,13 +67,11 @@ def challenge(
     progress("reading the log")
     holdout = hold_out(read_rows(log, LogOptions.of(options)), seed)
     network = fit_counts(holdout.earlier.count(), ads, progress=progress)
-    network.planner(policy)  # A policy that cannot hold is refused before the training.
     exam = Exam(holdout, network.catalog, top, seed)
+    simple = baselines(network, exam.ads, exam.past_shown, exam.past_clicks)
+    simple["base-rate"].planner(policy)  # A policy that cannot hold is refused before the training.
     models = {"network": network, **train_challengers(network, holdout.earlier, settings, progress)}
-    entrants: dict[str, Subject] = {
-        **baselines(network, exam.ads, exam.past_shown, exam.past_clicks),
-        **models,
-    }
+    entrants: dict[str, Subject] = {**simple, **models}
     scores, evaluations, reference = [], {}, exam.chances(network.forecaster)
     for name, entrant in entrants.items():
         progress(f"scoring {name}")

@@ -14,8 +14,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import bnads
 from bnads.challengers.clicks import KINDS
+from bnads.challengers.exam import Exam
+from bnads.challengers.holdout import hold_out
 from bnads.core.catalog import Ad, Catalog
 from bnads.core.placements import placements_of
+from bnads.logs import LogOptions, read_rows
 from bnads.simulation import cards
 
 MODELS = ["base-rate", "popularity", "network", "causal", "ncf"]
@@ -212,6 +215,21 @@ def test_count_rows_with_nothing_but_ads_are_enough():
         gain = result["base-rate"].log_loss - result[kind].log_loss
         assert gain > 0.9 * (result["base-rate"].log_loss - result["popularity"].log_loss)
         assert result[kind].ndcg == approx(result["network"].ndcg)
+
+
+def test_lists_are_not_rewarded_for_agreeing_with_the_old_ranker():
+    """The favourite is shown nine times as often, and clicked half as often when it is."""
+    log = pl.DataFrame(
+        {
+            "ad": ["favourite", "better"] * 10,
+            "impressions": [9000, 1000] * 10,
+            "click": [90, 20] * 10,
+        }
+    ).with_columns(time=(pl.int_range(20) // 2).cast(pl.Date))
+    exam = Exam(hold_out(read_rows(log, LogOptions()), seed=0), Catalog([]), top=1, seed=0)
+    assert exam.ads.names == ("better", "favourite")
+    assert exam.mark(np.array([1.0, 0.0])).accuracy.hit_rate == approx(2 / 3)
+    assert exam.mark(exam.past_clicks).accuracy.hit_rate == approx(1 / 3)
 
 
 @pytest.mark.parametrize("clicks", [0, 1])

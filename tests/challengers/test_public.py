@@ -8,6 +8,7 @@ import bnads
 from bnads.challengers.ratings import SETTINGS, compare_ablations, split_ratings
 from bnads.challengers.tastes import pair_rewards
 from bnads.evaluation.ranking import auc
+from bnads.logs import LogOptions, read_rows
 from bnads.logs.public import read_criteo, read_movielens
 
 USERS, FILMS = 150, 160
@@ -53,6 +54,12 @@ def test_both_movielens_layouts_read_alike(folders, data):
         assert getattr(data, table).equals(getattr(other, table))
     assert data.items["genres"][0].to_list() == ["Action", "Comedy"]
     assert data.as_log()["click"].sum() == (data.ratings["rating"] >= 4).sum()
+
+
+def test_ratings_read_as_an_ad_log(data):
+    rows = read_rows(data.as_log(), LogOptions())
+    assert [feature.name for feature in rows.layout.features] == ["age", "gender", "occupation"]
+    assert rows.frame["user"].n_unique() == USERS and rows.frame["time"].dt.year().max() == 1997
 
 
 @pytest.mark.parametrize(
