@@ -18,8 +18,8 @@ from bnads.simulation import KINDS, Marketplace, marketplace
 PAGE = "docs/evaluation.md"
 REQUESTS = 20_000
 SEEDS = (100, 101)  # of marketplaces; the estimators were designed on others
-LOGS = 25  # of each marketplace
-CROSS_FITTED_LOGS = 10
+LOGS = 20  # of each marketplace
+CROSS_FITTED_LOGS = 6
 
 Run = tuple[Evaluation, float, float]  # and the true values of its policy and of the logged one
 

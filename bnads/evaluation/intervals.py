@@ -105,11 +105,20 @@ class Sums:
         slopes = np.array([self._apply(formula, step).imag for step in steps]) / _STEP
         variance = max(slopes @ self._products @ slopes, 0) + bias**2
         pull = slopes[: len(self._weights)] @ self._weights  # of a unit of each row's earnings
-        size = np.abs(pull)
-        jump = (pull * size) @ self._payments.variance / (size @ self._payments.at_risk or 1)
-        value, shift = self.value(formula), float(_SKEW * jump)
+        value, shift = self.value(formula), _SKEW * self._jump(pull)
         half = sqrt(Z**2 * variance + shift**2)
         return Estimate(value, min(value + shift - half, value), max(value + shift + half, value))
+
+    def _jump(self, pull: Floats) -> float:
+        """The signed size of the payments that make the variance.
+
+        In a lift, a few rows pull up hard and many pull down gently, so each side is sized alone.
+        """
+        sides = np.maximum(pull, 0), np.maximum(-pull, 0)
+        variances = [side**2 @ self._payments.variance for side in sides]
+        means = [side @ self._payments.at_risk for side in sides]
+        up, down = (v**2 / (mean or 1) for v, mean in zip(variances, means, strict=True))
+        return float((up - down) / (sum(variances) or 1))
 
     def _apply(self, formula: Formula, totals: Floats) -> Any:
         return formula(SimpleNamespace(**dict(zip(self._names, totals, strict=True))))
