@@ -74,10 +74,12 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, nargs="+", default=[1, 10, 100])
     sizes = parser.parse_args(argv).millions
+    rows = []
     with TemporaryDirectory(prefix="bnads-scale-") as scratch:
         write_parts(Path(scratch), max(sizes))
-        rows = [measure(Path(scratch), size, joined=False) for size in sizes]
-        rows.append(measure(Path(scratch), max(sizes), joined=True))
+        for size, joined in (*((size, False) for size in sizes), (max(sizes), True)):
+            rows.append(measure(Path(scratch), size, joined=joined))
+            print(*rows[-1], sep="; ", flush=True)
     header = ["Outcomes", "Rows", "Cells", "Time", "CPU time", "Peak memory"]
     publish("docs/scale.md", "scale", f"{markdown_table(header, rows)}\n\n{hardware()}.")
 

@@ -16,13 +16,14 @@ from bnads.core.errors import InputError, MissingExtraError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_MOST_THREADS = 4  # Each holds copies of a column, so more would raise the peak of memory.
 _CONNECT_SECONDS = 10
 _WAIT_SECONDS = 120
 
 
 def in_threads(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Do a shard's columns side by side. NumPy and Polars let other threads run as they work."""
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
         return list(pool.map(task, items))
 
 
