@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from math import isfinite
+from struct import Struct
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 Given = Mapping[str, Any]
 UNKNOWN = -1  # the state of a feature that is summed over
+_STATE = np.dtype(np.int16)
 _TYPED_NUMBER = re.compile(r"^\s*[$€£]|,(?=\d{3}(?!\d))")  # as in $52,000
 
 
@@ -38,13 +41,14 @@ class Feature(msgspec.Struct, frozen=True):
         return cls(name, bin_labels(cuts), cuts)
 
 
-class _States:
-    """Finds one feature's state for a value."""
+class _States(dict[object, int]):
+    """One feature's states. Indexing takes a label as spelt, a number to bin, or None."""
 
     def __init__(self, feature: Feature) -> None:
-        self.feature = feature
-        self.exact = {label: state for state, label in enumerate(feature.labels)}
-        spelt = self.exact | dict.fromkeys(feature.pooled, self.exact.get(OTHER, UNKNOWN))
+        self.edges = feature.edges
+        spelt = {label: state for state, label in enumerate(feature.labels)}
+        spelt |= dict.fromkeys(feature.pooled, spelt.get(OTHER, UNKNOWN))
+        super().__init__([*spelt.items(), (None, UNKNOWN)])
         self.folded = {fold(label): state for label, state in spelt.items()}
         if BLANK in spelt:
             self.folded[""] = spelt[BLANK]
@@ -54,16 +58,19 @@ class _States:
             self.numeric[number] = state if self.numeric.get(number, state) == state else UNKNOWN
         self.numeric[None] = UNKNOWN
 
+    def __missing__(self, value: object) -> int:
+        if self.edges and (type(value) is int or (type(value) is float and isfinite(value))):
+            return bisect_right(self.edges, value)
+        raise KeyError(value)
+
     def find(self, value: object) -> int:
-        edges = self.feature.edges
-        if edges and type(value) in (int, float) and (number := as_number(value)) is not None:
-            return bisect_right(edges, number)
+        """The state of any value but a null, however it is spelt; UNKNOWN if there is none."""
         text = as_text(value)
         if (state := self.folded.get(fold(text))) is not None:
             return state
-        if edges:
+        if self.edges:
             number = as_number(_TYPED_NUMBER.sub("", text))
-            return UNKNOWN if number is None else bisect_right(edges, number)
+            return UNKNOWN if number is None else bisect_right(self.edges, number)
         if re.match(r"\s*0\d", text):
             return UNKNOWN
         return self.numeric.get(as_number(value), UNKNOWN)
@@ -77,7 +84,9 @@ class Vocabulary:
         self.ignored = tuple(ignored)
         self.names = tuple(feature.name for feature in self.features)
         self._states = [_States(feature) for feature in self.features]
-        self._exact = {s.feature.name: (i, s.exact) for i, s in enumerate(self._states)}
+        self._exact = dict(zip(self.names, enumerate(self._states), strict=True))
+        self._nothing, self._shape = [UNKNOWN] * len(self.names), (1, len(self.names))
+        self._pack = Struct(f"{len(self.names)}h").pack_into  # quicker than np.array of a list
         self._columns: dict[str, int | None] = {fold(name): None for name in self.ignored}
         self._columns |= {fold(name): i for i, name in enumerate(self.names)}
 
@@ -93,41 +102,38 @@ class Vocabulary:
 
     def encode(self, given: Given) -> tuple[Ints, tuple[str, ...]]:
         """One visitor's states, shaped [1, feature], and notices about what was given."""
-        states = [UNKNOWN] * len(self.features)
+        states = self._nothing.copy()
+        notices: tuple[str, ...] = ()
         try:
-            for name, value in given.items():  # Exact spellings: the ad server's hot path.
-                column, exact = self._exact[name]
-                states[column] = exact[value]
+            for name, value in given.items():  # The ad server's hot path.
+                column, finder = self._exact[name]
+                states[column] = finder[value]
         except (KeyError, TypeError, AttributeError):
-            return self._encode_loosely(given)
-        return np.array([states], np.int16), ()
+            states, notices = self._encode_loosely(given)
+        row = np.empty(self._shape, _STATE)
+        self._pack(row, 0, *states)
+        return row, notices
 
-    def _encode_loosely(self, given: Given) -> tuple[Ints, tuple[str, ...]]:
+    def _encode_loosely(self, given: Given) -> tuple[list[int], tuple[str, ...]]:
         if not hasattr(given, "items"):
             raise QueryError("`given` must map features to values, as in {'credit': 'good'}.")
         states: dict[int, int] = {}
         notices = []
         for name, value in given.items():
-            column = self._exact[name][0] if name in self._exact else self.column(name)
-            if column is None:
+            if (column := self.column(name)) is None:
                 notices.append(f"{name} is not a feature of this model and has no effect.")
-                continue
-            if column in states:
+            elif column in states:
                 raise QueryError(f"The feature {self.names[column]!r} is given twice.")
-            finder = self._states[column]
-            if type(value) is str and value in finder.exact:
-                states[column] = finder.exact[value]
             elif _is_null(name, value):
                 states[column] = UNKNOWN
             else:
-                states[column] = finder.find(value)
+                states[column] = self._states[column].find(value)
                 if states[column] == UNKNOWN and value != "":
                     notices.append(
                         f"{name}={value} was never seen, so {name} is treated as unknown. "
-                        f"Seen: {listed(finder.feature.labels)}."
+                        f"Seen: {listed(self.features[column].labels)}."
                     )
-        row = [states.get(column, UNKNOWN) for column in range(len(self.features))]
-        return np.array([row], np.int16), tuple(notices)
+        return [states.get(column, UNKNOWN) for column in range(len(self.names))], tuple(notices)
 
     def encode_table(self, visitors: pl.DataFrame) -> tuple[Ints, tuple[str, ...]]:
         """States of a table of visitors, shaped [visitor, feature]. Other columns are ignored."""

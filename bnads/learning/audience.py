@@ -10,11 +10,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bnads.core.arrays import Floats, Ints, sums
-from bnads.learning.search import climb
+from bnads.learning.search import LocalScore, climb
 from bnads.network.audience import Audience, elimination_order
 from bnads.network.parameters import term_starts
 
 _MOST_PARENTS = 3
+_MOST_SEARCHED = 25  # features in one climb, whose time grows with their cube
 _MOST_CELLS = 2**18  # in any table, stored or met while summing features out
 _MOST_PROFILES = 40_000  # that the search reads; the tables are counted from all
 
@@ -100,8 +101,13 @@ def _choose_parents(
         if (gain := bic(second, (first,)) - bic(second, ())) > 0:
             gains.add_edge(first, second, weight=gain)
     tree = nx.maximum_spanning_tree(gains)
-    start = [e for part in nx.connected_components(tree) for e in nx.bfs_edges(tree, min(part))]
-    parents = climb(len(sizes), bic, start=start, most_parents=_MOST_PARENTS)
+    tree.add_nodes_from(range(len(sizes)))
+    order = list(nx.dfs_preorder_nodes(tree))
+    parents: list[tuple[int, ...]] = [()] * len(sizes)
+    for parent, feature in nx.dfs_edges(tree):
+        parents[feature] = (parent,)
+    for start in range(0, len(order), _MOST_SEARCHED):
+        _improve(parents, sorted(order[start : start + _MOST_SEARCHED]), bic)
 
     def without(feature: int, parent: int) -> tuple[int, ...]:
         return tuple(other for other in parents[feature] if other != parent)
@@ -113,3 +119,20 @@ def _choose_parents(
         )
         parents[feature] = without(feature, weakest)
     return parents
+
+
+def _improve(parents: list[tuple[int, ...]], group: list[int], bic: LocalScore) -> None:
+    """Climb over the edges within a group of features. Those from earlier groups stay."""
+    outside = [tuple(p for p in parents[feature] if p not in group) for feature in group]
+
+    def all_of(node: int, chosen: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted((*outside[node], *(group[other] for other in chosen))))
+
+    def score(node: int, chosen: tuple[int, ...]) -> float:
+        return bic(group[node], all_of(node, chosen))
+
+    start = [(group.index(p), n) for n, f in enumerate(group) for p in parents[f] if p in group]
+    for node, chosen in enumerate(
+        climb(len(group), score, start=start, most_parents=_MOST_PARENTS)
+    ):
+        parents[group[node]] = all_of(node, chosen)

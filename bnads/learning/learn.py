@@ -16,6 +16,8 @@ from bnads.logs.counts import Counts
 from bnads.network.networks import kin_of
 from bnads.network.parameters import Kin, Parameters
 
+_MOST_KIN = 500  # past this many, a pair of advertiser and category gets no network of its own
+
 
 def learn(
     counts: Counts, catalog: Catalog, expert: Expert, half_life: float | None, progress: Progress
@@ -58,6 +60,8 @@ def _kin(ads: tuple[str, ...], catalog: Catalog) -> tuple[tuple[Kin, ...], tuple
     """
     of_ad = [kin_of(catalog[name]) if name in catalog else [] for name in ads]
     known = {kin for groups in of_ad for kin in groups}
+    if len(known) > _MOST_KIN:
+        known = {kin for kin in known if not all(kin)}
     kin = tuple(sorted(known, key=lambda pair: (pair[0] or "", pair[1] or "")))
     rows: list[Kin] = [(None, None), *(next(iter(groups), (None, None)) for groups in of_ad), *kin]
     groups = []

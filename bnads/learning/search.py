@@ -30,7 +30,6 @@ def climb(
     *,
     start: Iterable[Edge] = (),
     allowed: Collection[Edge] | None = None,
-    required: Collection[Edge] = (),
     most_parents: int | None = None,
 ) -> list[tuple[int, ...]]:
     """Each node's parents in the best graph found.
@@ -45,7 +44,7 @@ def climb(
     search = HillClimbSearch(
         scoring_method=_Score(score),
         start_dag=graph,
-        expert_knowledge=ExpertKnowledge(required_edges=required, search_space=allowed),
+        expert_knowledge=ExpertKnowledge(search_space=allowed),
         max_indegree=most_parents,
         return_type="dag",
         show_progress=False,

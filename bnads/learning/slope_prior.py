@@ -6,15 +6,28 @@ slopes scatter around those in two ways: freely, and by a *split* that sums to z
 stages. By the split, what clicks do not explain of the ranker's belief, later stages must.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bnads.core.arrays import Bools, Floats
+from bnads.core.arrays import Bools, Floats, Ints
 
 # Prior standard deviations, in log-odds per unit of a guide.
 _REVENUE_SD, _STAGE_SD = 0.4, 0.08  # of the coefficients
 _FREE_SD, _SPLIT_SD = 0.07, 0.25  # of the scatter, before the log says
 _BORROWED_SD = 0.5  # of both, for a taste that was found at the first stage
 _PRIOR_ADS = 0.4  # ads that the expected scatter is worth
+_BATCH = 512  # rows solved at a time
+
+
+class _Batch(NamedTuple):
+    """Some rows, with stage and k as one axis. The slopes are those of the rows' prior mean."""
+
+    gradient: Floats
+    precision: Floats
+    carry: Floats  # how far the posterior follows the prior mean
+    prior: Floats  # the covariance
+    design: Floats  # from coefficients to the prior mean
 
 
 class SlopePrior:
@@ -40,48 +53,59 @@ class SlopePrior:
     def posterior(
         self, gradient: Floats, curvature: Floats, scores: Floats
     ) -> tuple[Floats, Floats]:
-        """The slopes' means and variances. The prior's scatter is learned along the way.
+        """The slopes' means and variances. The prior is learned along the way.
 
         `gradient` is at zero, `curvature` is [row, stage, k, k] and `scores` is [row, k].
         """
-        rows, stages, width = shape = gradient.shape
-        size = stages * width
-        curvature = np.einsum("rsgh,st->rsgth", curvature, np.eye(stages)).reshape(rows, size, size)
-        own = scores[:, None, :] * np.eye(width, scores.shape[1])
-        design = np.einsum("rsc,rgk->rsgkc", self._loads, own).reshape(rows, size, -1)
-        prior = self._covariance()
+        by_data = np.argsort(-np.einsum("rskk->r", curvature), kind="stable")
+        mean, variance = np.empty((2, *gradient.shape))
+        for start in range(0, len(by_data), _BATCH):
+            rows = by_data[start : start + _BATCH]
+            batch = self._batch(rows, gradient[rows], curvature[rows], scores[rows])
+            if start == 0:  # The rows with most data are enough to learn the prior from.
+                coefficients, covariance = self._learn(rows, batch)
+            expected = batch.design @ coefficients
+            moved = times(batch.prior, batch.gradient - times(batch.precision, expected))
+            own = np.einsum("rij,rji->ri", batch.prior, batch.carry)
+            inherited = np.einsum("rij,rij->ri", batch.design @ covariance, batch.design)
+            own += np.einsum("rii->ri", batch.carry) ** 2 * inherited
+            mean[rows], variance[rows] = np.reshape(
+                [expected + moved, own], (2, -1, *mean.shape[1:])
+            )
+        return mean, np.maximum(variance, 1e-12)
 
-        carry = np.linalg.inv(np.eye(size) + curvature @ prior)
-        precision, slope = carry @ curvature, times(carry, gradient.reshape(rows, size))
-        weighted = precision @ design
-        information = np.tensordot(design, weighted, axes=((0, 1), (0, 1)))
-        covariance = np.linalg.inv(information + self._coefficient_precision)
-        coefficients = covariance @ np.tensordot(slope, design, axes=2)
-        slope -= weighted @ coefficients
-        self._learn_scatter(slope.reshape(shape), precision.reshape(*shape, stages, width))
-
-        mean = design @ coefficients + times(prior, slope)
-        inherited = design - prior @ weighted
-        variance = np.einsum("rij,rji->ri", prior, carry)
-        variance += np.einsum("rij,rij->ri", inherited @ covariance, inherited)
-        return mean.reshape(shape), np.maximum(variance, 1e-12).reshape(shape)
-
-    def _covariance(self) -> Floats:
-        """[row, stage and k, stage and k]."""
-        _, rows, stages, _ = self._shapes.shape
-        unit = np.broadcast_to(np.eye(stages), (rows, self._tastes, stages, stages))
-        each = np.concatenate(
-            [np.einsum("prst,pg->rgst", self._shapes, self._scatter), unit], axis=1
-        )
-        width = each.shape[1]
-        return np.einsum("rgst,gh->rsgth", each, np.eye(width)).reshape(rows, stages * width, -1)
-
-    def _learn_scatter(self, slope: Floats, precision: Floats) -> None:
+    def _batch(self, rows: Ints, gradient: Floats, curvature: Floats, scores: Floats) -> _Batch:
+        _, stages, width = gradient.shape
+        size, ks, ss = stages * width, np.arange(width), np.arange(stages)
+        whole, prior = np.zeros((2, len(rows), stages, width, stages, width))
+        whole[:, ss, :, ss] = curvature.swapaxes(0, 1)
         count = self._scatter.shape[1]
-        slope, within = slope[..., :count], np.einsum("rsgtg->rstg", precision)[..., :count]
-        squares = np.einsum("prst,rsg,rtg->pg", self._shapes, slope, slope) * self._scatter**2
-        seen = np.einsum("prst,rstg->pg", self._shapes, within) * self._scatter
+        scatter = np.einsum("prst,pk->krst", self._shapes[:, rows], self._scatter)
+        prior[:, :, ks[:count], :, ks[:count]] = scatter
+        prior[:, :, ks[count:], :, ks[count:]] = np.eye(stages)
+        design = np.zeros((len(rows), stages, width, count, 1 + stages))
+        design[:, :, ks[:count], ks[:count]] = scores[:, None, :, None] * self._loads[rows, :, None]
+
+        whole, prior = whole.reshape(-1, size, size), prior.reshape(-1, size, size)
+        carry = np.linalg.inv(np.eye(size) + whole @ prior)
+        slope = times(carry, gradient.reshape(-1, size))
+        return _Batch(slope, carry @ whole, carry, prior, design.reshape(len(rows), size, -1))
+
+    def _learn(self, rows: Ints, batch: _Batch) -> tuple[Floats, Floats]:
+        """Update the scatter, and return the coefficients' mean and covariance."""
+        weighted = batch.precision @ batch.design
+        information = np.tensordot(batch.design, weighted, axes=((0, 1), (0, 1)))
+        covariance = np.linalg.inv(information + self._coefficient_precision)
+        coefficients = covariance @ np.tensordot(batch.gradient, batch.design, axes=2)
+
+        shapes, count = self._shapes[:, rows], self._scatter.shape[1]
+        shape = (len(rows), shapes.shape[2], count + self._tastes)
+        slope = (batch.gradient - weighted @ coefficients).reshape(shape)[..., :count]
+        within = np.einsum("rsktk->rstk", batch.precision.reshape(*shape, *shape[1:]))[..., :count]
+        squares = np.einsum("prst,rsk,rtk->pk", shapes, slope, slope) * self._scatter**2
+        seen = np.einsum("prst,rstk->pk", shapes, within) * self._scatter
         self._scatter = (squares + _PRIOR_ADS * self._usual) / (seen + _PRIOR_ADS)
+        return coefficients, covariance.astype(np.float64)
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:

@@ -25,7 +25,8 @@ class StageFit:
     shared_variance: Floats
     pull: Floats
     rules: list[Rule]
-    information: float  # the precision with which the log gives the stage's overall log-odds
+    trials: Floats  # [row]
+    noise: float  # the variance with which the log gives the stage's overall log-odds
 
 
 class Stage:
@@ -67,5 +68,6 @@ class Stage:
         mean, (own, shared) = effects.mean.copy(), effects.variances()
         mean[:, LEVEL] = levels.mean
         own[:, LEVEL], shared[:, LEVEL] = levels.variances(effects.guided_variance[:, LEVEL])
-        information = (self.likelihood.trials.sum() + 2) * self.rate * (1 - self.rate)
-        return StageFit(mean, own, shared, effects.pull, [*self.rules, *guided_rules], information)
+        rules, trials = [*self.rules, *guided_rules], self.likelihood.trials
+        noise = 1 / ((trials.sum() + 2) * self.rate * (1 - self.rate))
+        return StageFit(mean, own, shared, effects.pull, rules, trials, noise)

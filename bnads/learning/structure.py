@@ -14,6 +14,8 @@ from bnads.learning.stage import StageFit
 from bnads.network.parameters import GENERAL, LEVEL, Edges, Effects, Interactions
 
 EDGE_COST = 0.04**2  # the mean squared change in log-odds that an edge must be worth
+# The climb is slow in its nodes. Other ads and features keep the edges that are worth it alone.
+_SEARCHED_ADS, _SEARCHED_FEATURES = 300, 10  # the busiest, and those most in doubt
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,21 @@ def choose_edges(
     """Search each network's edges, and project the fit onto them."""
     mean = np.stack([fit.mean for fit in fits], axis=1)
     # Nor is an edge worth having if it moves less than the noise in the stage's overall rate.
-    costs = np.array([max(EDGE_COST, 1 / fit.information) for fit in fits])
+    costs = np.array([max(EDGE_COST, fit.noise) for fit in fits])
     joints = _separate(fits, mean, costs, population)
     level, mean = mean @ population.shares, population.centred(mean)
     power = population.by_feature(mean**2)
     departure = population.by_feature((mean - mean[GENERAL]) ** 2)
 
-    present = np.zeros(power.shape, np.bool_)
-    for row in range(len(mean)):
-        if row != GENERAL and not joints[row] and (departure[row].sum(axis=1) < costs).all():
-            present[row] = present[GENERAL]
-        else:
-            present[row] = _search(mean[row], joints[row], costs, priors, population)
+    worth = power / costs[:, None]  # of each edge on its own
+    for joint in (joint for of in joints for joint in of):
+        worth[joint.rule.row, joint.stage, joint.rule.pair] += joint.power / costs[joint.stage]
+    for stage, prior in enumerate(priors):
+        worth[:, stage, list(prior.required)] = np.inf
+    present = worth > 1
+    busiest = np.argsort(-fits[0].trials, kind="stable")[:_SEARCHED_ADS]
+    for row in {GENERAL, *busiest[fits[0].trials[busiest] > 0].tolist()}:
+        present[row] = _search(mean[row], joints[row], worth[row], costs, population)
     kept = [j for of in joints for j in of if present[j.rule.row, j.stage, j.rule.pair].all()]
     for joint in kept:
         for strength in (power, departure):
@@ -87,48 +92,37 @@ def _separate(
 
 
 def _search(
-    effects: Floats,
-    joints: list[_Joint],
-    costs: Floats,
-    priors: Sequence[StagePrior],
-    population: Population,
+    effects: Floats, joints: list[_Joint], worth: Floats, costs: Floats, population: Population
 ) -> Bools:
-    """One network's edges, [stage, feature]. A parent set scores minus what it leaves out."""
-    count = len(population.sizes)
-    apart = effects[:, None] * population.by_term(np.eye(count))  # [stage, feature, term]
-    moments = apart @ population.covariance @ apart.mT
-    power = np.einsum("sff->sf", moments).copy()
-    for joint in joints:
-        power[joint.stage, joint.rule.pair] += joint.power
-    for stage, prior in enumerate(priors):
-        power[stage, list(prior.required)] = np.inf
+    """One network's edges, [stage, feature]. A parent set scores minus what it leaves out.
 
-    # Nodes are the features that could earn an edge, and then the stages.
-    possible = power > costs[:, None] / 10
-    features = np.flatnonzero(possible.any(axis=0))
+    Correlated features add up or cancel, so an edge may be worth more or less than it is alone.
+    """
+    apart = effects[:, None] * population.by_term(np.eye(len(population.sizes)))
+    moments = apart @ population.covariance @ apart.mT  # [stage, feature, feature]
+    present, doubt = worth > 1, np.abs(np.log(worth + 1e-9))
+    features = np.sort(np.argsort(doubt.min(axis=0), kind="stable")[:_SEARCHED_FEATURES])
+    open_ = doubt[:, features] < np.log(10)  # The others stay as they are.
 
-    def score(node: int, parents: tuple[int, ...]) -> float:
-        if node < len(features):
+    def parents_of(stage: int, chosen: tuple[int, ...]) -> Bools:
+        parents = present[stage].copy()
+        parents[features[open_[stage]]] = False
+        parents[features[list(chosen)]] = True
+        return parents
+
+    def score(node: int, chosen: tuple[int, ...]) -> float:
+        if (stage := node - len(features)) < 0:  # The nodes are the features, then the stages.
             return 0.0
-        stage, dropped = node - len(features), np.ones(count)
-        dropped[features[list(parents)]] = 0
+        dropped = ~parents_of(stage, chosen)
         lost = sum(j.power for j in joints if j.stage == stage and dropped[list(j.rule.pair)].any())
-        return -(dropped @ moments[stage] @ dropped + lost) / costs[stage] - len(parents)
+        return -(dropped @ moments[stage] @ dropped + lost) / costs[stage] - len(chosen)
 
     def edges(chosen: Bools) -> list[tuple[int, int]]:
-        return [(f, len(features) + s) for s, f in np.argwhere(chosen[:, features]).tolist()]
+        return [(feature, len(features) + stage) for stage, feature in np.argwhere(chosen).tolist()]
 
-    parents = climb(
-        len(features) + len(effects),
-        score,
-        start=edges(power > costs[:, None]),
-        allowed=edges(possible),
-        required=edges(power == np.inf),
-    )
-    present = np.zeros(power.shape, np.bool_)
-    for stage, chosen in enumerate(parents[len(features) :]):
-        present[stage, features[list(chosen)]] = True
-    return present
+    start = edges(open_ & present[:, features])
+    found = climb(len(features) + len(effects), score, start=start, allowed=edges(open_))
+    return np.array([parents_of(*stage) for stage in enumerate(found[len(features) :])])
 
 
 def _interactions(joints: list[_Joint]) -> Interactions:
