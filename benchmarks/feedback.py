@@ -1,7 +1,8 @@
-"""Where each policy of the feedback loop ends up, over several seeds, and one run's chart."""
+"""What each policy of the feedback loop does to its users, as a mean over several seeds."""
 
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     ]
     header = ["Policy", *(measure.replace("_", " ").capitalize() for measure in MEASURES)]
     publish("docs/simulation.md", "feedback", markdown_table(header, rows))
-    save_chart(feedback_figure(runs[0]), "feedback")
+    rounds = {policy: np.mean([run.rounds[policy] for run in runs], 0) for policy in POLICIES}
+    save_chart(feedback_figure(replace(runs[0], rounds=rounds)), "feedback")
 
 
 if __name__ == "__main__":
