@@ -13,7 +13,7 @@ from functools import reduce
 import numpy as np
 from scipy import linalg, sparse
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Floats, Ints, sums
 from bnads.evaluation.impressions import Impressions, distinct_rows
 
 _BANDS = 12
@@ -95,7 +95,7 @@ class _Bands:
             bands = self._band(design[visitor[block]] @ self._effects, choices)
             cells = (bands * shape[1] + size[block, None]).ravel()
             weights = requests[block].repeat(len(choices))
-            yield np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
+            yield sums(cells, weights, shape[0] * shape[1]).reshape(shape)
 
 
 def _regress(design: sparse.csr_array, requests: Floats, given: sparse.csr_array) -> Floats:

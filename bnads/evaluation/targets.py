@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.arrays import Bools, Floats, Ints, sums
 from bnads.core.forecast import Forecast
 from bnads.core.placements import Placement, placements_of
 from bnads.evaluation.forecasts import Judge
@@ -78,7 +78,7 @@ class Question:
         placement = (used.cumsum() - used)[np.searchsorted(used, sizes)][shown_to] + slot
         if totals is None:
             paid = self.judge.chances(shown_to, shown, placement, placements)[0]
-            totals = np.bincount(shown_to, paid * log.catalog.bids[shown], len(ads)).astype(float)
+            totals = sums(shown_to, paid * log.catalog.bids[shown], len(ads))
         unlogged = np.bincount(shown_to, self._unlogged(placements)[placement, shown], len(ads))
         there = ads[visitor, np.minimum(log.position[self.rows], ads.shape[1]) - 1]
         match = (sizes[visitor] == log.ad_count[self.rows]) & (there == log.ad[self.rows])
@@ -88,7 +88,7 @@ class Question:
         """For a target that draws its slates at random."""
         log, judge = self.log, self.judge
         chance = np.zeros(len(self.rows))
-        sums = np.zeros((3, len(judge.visitors)))
+        totals = np.zeros((3, len(judge.visitors)))
         by_visitor = np.argsort(self.visitor, kind="stable")
         count = np.bincount(self.visitor)
         start = count.cumsum() - count
@@ -102,9 +102,9 @@ class Question:
         for visitors, placements, chances in blocks:
             forecast, unlogged, place = prepared(tuple(placements))
             paid = np.einsum("vpa,vpa->va", chances, forecast(judge.visitors[visitors]))
-            sums[0, visitors] += paid @ log.catalog.bids
-            sums[1, visitors] += chances.sum(axis=(1, 2))
-            sums[2, visitors] += chances[:, unlogged].sum(axis=1)
+            totals[0, visitors] += paid @ log.catalog.bids
+            totals[1, visitors] += chances.sum(axis=(1, 2))
+            totals[2, visitors] += chances[:, unlogged].sum(axis=1)
             # Gather the logged rows of these visitors, and look each up in its visitor's chances.
             owner = np.arange(len(visitors)).repeat(count[visitors])
             rank = np.arange(len(owner)) - (count[visitors].cumsum() - count[visitors])[owner]
@@ -112,7 +112,7 @@ class Question:
             ad, placement = log.ad[self.rows[at]], place[log.placement[self.rows[at]]]
             open_ = (ad < len(log.catalog)) & (placement >= 0)
             chance[at[open_]] += chances[owner[open_], placement[open_], ad[open_]]
-        return Plan(chance, *sums[:, self.visitor])
+        return Plan(chance, *totals[:, self.visitor])
 
     def _unlogged(self, placements: Sequence[Placement]) -> Bools:
         """Where, [placement, ad], the whole log has no row with a known outcome."""
