@@ -11,6 +11,7 @@ import numpy as np
 from bnads.core.arrays import Bools, Floats, Ints, compiled, sums
 
 LEVEL_BLOCK = -1  # the block of one term, which every cell has
+_LONGEST_STEP = 2.0  # in log-odds
 
 
 class Likelihood:
@@ -93,7 +94,10 @@ class Likelihood:
         slopes = np.zeros((len(where), *shape, 2))
         cells = self._bounds, self._states, *outcomes, self._odds
         _add_slopes(*cells, np.exp(self._level), np.ascontiguousarray(where), slopes)
-        return slopes[..., 0], slopes[..., 1]
+        # Far from the data the curvature vanishes and Newton's step has no bound, as when a ranker
+        # never shows an ad to some visitors. This floor bounds it, and moves no fixed point.
+        gradient, curvature = slopes[..., 0], slopes[..., 1]
+        return gradient, np.maximum(curvature, (np.abs(gradient) - 1) / _LONGEST_STEP)
 
 
 @compiled
