@@ -15,6 +15,7 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bnads.core.errors import BnadsError, OutputError
 from bnads.service import explorer, openapi
@@ -54,10 +55,26 @@ def create_app(settings: Settings, token: str | None = None) -> Starlette:
     ]
     return Starlette(
         routes=routes,
-        middleware=[Middleware(Guard, token=token)],
+        middleware=[Middleware(Guard, token=token), Middleware(_slates_first, service)],
         exception_handlers=dict.fromkeys((BnadsError, HTTPException, Exception), service.failed),
         lifespan=service.lifespan,
     )
+
+
+def _slates_first(app: ASGIApp, service: "Service") -> ASGIApp:
+    """Answer the busy route ahead of the router, whose layers cost as much as the answer."""
+
+    async def shortcut(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") != "/v1/slate" or scope.get("method") != "POST":
+            return await app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await service.slate(request)
+        except (BnadsError, HTTPException) as error:
+            response = await service.failed(request, error)
+        return await response(scope, receive, send)
+
+    return shortcut
 
 
 class Service:

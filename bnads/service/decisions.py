@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable
 from datetime import UTC, datetime
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Serving:
         self._explores = policy.explores
         self._quick = planner.cells <= _QUICK_CELLS and self.optimizer != "exact"
         self._remembered: dict[Hashable, Decision] = {}
+        self._prefix, self._serial = os.urandom(8).hex(), count()  # of request ids
         self._room = _REMEMBERED_ROWS // planner.sizes[-1]
         typical: dict[str, Any] = {feature.name: feature.labels[0] for feature in model.features}
         self.decide(SlateQuestion(typical, candidates=list(model.catalog.names[1:])))
@@ -78,7 +80,7 @@ class Serving:
 
     def issue(self, question: SlateQuestion, decision: Decision) -> tuple[Answer, bytes]:
         """The answer under a new request id, and its log: a line an ad, as `fit` reads them."""
-        request, user = os.urandom(12).hex(), question.user
+        request, user = f"{self._prefix}{next(self._serial):08x}", question.user
         shared = {
             **self._features(question.given or {}),
             "request": request,

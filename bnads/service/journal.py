@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import BinaryIO
 
 from bnads.core.errors import OutputError
 
@@ -63,11 +64,18 @@ class Journal:
         self._make_folder()
         path = self._folder / f"{self._name}-{time.strftime('%Y-%m-%d', time.gmtime())}.jsonl"
         with path.open("a+b", buffering=0) as file:
-            if file.seek(0, os.SEEK_END):
-                file.seek(-1, os.SEEK_END)
-                if file.read(1) != b"\n":  # A full disk cut the last line off.
+            if _ends_mid_line(file, file.seek(0, os.SEEK_END)):
+                # Another worker may be halfway through a write. A space, which JSON ignores,
+                # queues behind that; a line that is still open then was cut off by a full disk.
+                file.write(b" ")
+                if _ends_mid_line(file, file.tell()):
                     file.write(b"\n")
             return os.dup(file.fileno())
 
     def _failure(self, error: OSError) -> OutputError:
         return OutputError(f"Cannot log {self._name} in {self._folder}: {error.strerror or error}.")
+
+
+def _ends_mid_line(file: BinaryIO, end: int) -> bool:
+    start = file.seek(max(end - 1024, 0))
+    return file.read(end - start).rstrip(b" ")[-1:] not in (b"", b"\n")

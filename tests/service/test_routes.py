@@ -144,7 +144,10 @@ def test_a_line_that_was_cut_off_does_not_spoil_the_next(site):
     whole = file.read_bytes()
     file.write_bytes(whole[:20])
     client.post("/v1/events", json=CLICK)
-    assert [line[:30] for line in file.read_bytes().splitlines()] == [whole[:20], whole[:30]]
+    assert [line[:30].strip() for line in file.read_bytes().splitlines()] == [
+        whole[:20],
+        whole[:30],
+    ]
 
 
 def test_a_request_with_little_evidence_does_not_stall_the_others(site, monkeypatch):

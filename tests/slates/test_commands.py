@@ -15,16 +15,14 @@ GIVEN = {"credit": "good", "age": 40}
 GIVEN_OPTIONS = ("--given", "credit=good", "--given", "age=40")
 
 
-@pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    path = tmp_path_factory.mktemp("slates") / "model.bnads"
-    bnads.fit(DATA / "log.csv", ads=DATA / "ads.csv").save(path)
-    return path
+@pytest.fixture
+def path(sample_model_file):
+    return sample_model_file
 
 
-@pytest.fixture(scope="module")
-def model(path):
-    return bnads.load(path)
+@pytest.fixture
+def model(sample_model):
+    return sample_model
 
 
 def test_slate_and_revenue_equal_the_librarys(cli, path, model):
