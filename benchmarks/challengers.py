@@ -1,4 +1,4 @@
-"""The causal challenger's λ and negatives, on confounded logs with known truth. About 3 minutes.
+"""The causal challenger's λ and negatives, on confounded logs with known truth. About 4 minutes.
 
 python -m benchmarks.challengers
 """
@@ -132,7 +132,7 @@ def chart(results, lambdas):
         better = "lower" if "%" in STYLES[measure] else "higher"
         ax.set_title(f"{measure} ({better} is better)", loc="left", fontweight="bold", fontsize=11)
         ax.set(xlabel="Negatives a click" if by_negatives else "λ", xticks=steps)
-        ax.yaxis.set_major_formatter("{x:.1%}" if better == "lower" else "{x:.3f}")
+        ax.yaxis.set_major_formatter("{x:.1%}" if better == "lower" else "{x:.4g}")
         tidy(ax)
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False

@@ -8,6 +8,7 @@ from typing import get_args
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from msgspec.structs import astuple, replace
 
 from benchmarks.publish import markdown_table, publish, save_chart
@@ -61,10 +62,17 @@ def by_model(runs):
     }
     for name, kept in RULES.items():
         outcomes[name] = [run.full[run.boldest_alpha(*kept)] for run in runs]
+    outcomes["Full, α raised to +60% exposure"] = list(map(first_past_target, runs))
     return {
         name: np.array([astuple(outcome.accuracy) + astuple(outcome.spread) for outcome in own])
         for name, own in outcomes.items()
     }
+
+
+def first_past_target(run):
+    """The full model at the least α that gives 60% more exposure, or else at the greatest."""
+    curve, target = list(run.full.values()), 1.6 * run.plain.spread.exposure
+    return next((own for own in curve if own.spread.exposure >= target), curve[-1])
 
 
 def changes(own, plain):
@@ -86,9 +94,9 @@ def chart(results):
             (plain,) = ax.plot(run.plain.spread.exposure, run.plain.accuracy.ndcg, "o", color=AMBER)
         ax.set_title(protocol, loc="left", fontweight="bold", fontsize=11)
         ax.set(xlabel="Top-10 places given to little-seen films", ylabel="NDCG@10")
-        ax.xaxis.set_major_formatter("{x:.0%}")
+        ax.xaxis.set_major_formatter(PercentFormatter(xmax=1))
         tidy(ax)
-    labels = "Full model, as α rises from 1 to 5 (a line a seed)", PLAIN
+    labels = "Full model, as α rises from 1 (a line a seed)", PLAIN
     figure.legend((full, plain), labels, loc="outside lower center", ncols=2, frameon=False)
     return figure
 

@@ -27,7 +27,7 @@ SETTINGS = Settings(width=128, learning_rate=0.005, penalties=(10.0,))
 _TOP = 10
 _RIVALS = 99  # unrated items among which a held-out one is ranked
 _AGES = (18, 25, 35, 45, 50, 56)  # MovieLens 1M's groups
-_ALPHAS = (1, 1.5, 2, 2.5, 3, 3.5, 3.75, 4, 4.25, 4.5, 4.75, 5)
+_ALPHAS = (1, 1.5, 2, 2.5, 3, 3.5, 3.75, 4, 4.25, 4.5, 4.75, 5, 5.25, 5.5)
 _JUDGED_PAIRS = 2_000  # validation ratings that early stopping looks at
 _USERS_AT_ONCE = 16
 
