@@ -11,7 +11,7 @@ from benchmarks.regret import PAGE
 from benchmarks.trials import Trial, published
 
 SEEDS_BY_REQUESTS = {2_000: 5, 20_000: 5, 100_000: 3}
-_VISITORS = 100
+_VISITORS = 40
 
 
 def outcomes(trial: Trial) -> Iterator[dict[str, object]]:

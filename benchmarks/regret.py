@@ -67,9 +67,12 @@ def chart(results: dict[int, pl.DataFrame]) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
+    from bnads.views.figures import tidy
+    from bnads.views.palette import AMBER, BLUE, GREY, NAVY
+
     figure = Figure(figsize=(7.5, 4.2))
-    axes = figure.subplots()
-    colours = ("#9aa0a6", "#b08968", "#2a9d8f", "#e08e0b", "#1d4ed8")
+    axes = tidy(figure.subplots())
+    colours = (GREY, "#b08968", BLUE, AMBER, NAVY)
     for model, colour in zip(MODELS, colours, strict=True):
         means = [regrets[model].mean() for regrets in results.values()]
         width = 3 if model == "bnads" else 1.5
@@ -79,9 +82,7 @@ def chart(results: dict[int, pl.DataFrame]) -> None:
     axes.set_xticks(list(results), [f"{requests:,}" for requests in results])
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#e8eaed")
-    axes.legend(frameon=False, loc="lower left")
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     save_chart(figure, "regret")
 
 
@@ -91,6 +92,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--cache", type=Path, help="a folder in which to keep the peers' results")
     parser.add_argument("--seeds", type=int, nargs="+", help="tune on these; publish nothing")
     parser.add_argument("--requests", type=int, nargs="+", default=TARGETED, help="with --seeds")
+    parser.add_argument("--no-million", action="store_true", help="skip the slowest size of log")
     options = parser.parse_args(argv)
     if options.seeds:
         results = {n: measure(Trial(n), options.seeds, options.cache) for n in options.requests}
@@ -100,6 +102,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     results = {
         requests: measure(Trial(requests), published(seeds), options.cache)
         for requests, seeds in SEEDS_BY_REQUESTS.items()
+        if requests < 1_000_000 or not options.no_million
     }
     publish(PAGE, "regret", by_size(results))
     publish(PAGE, "regret-by-kind", by_kind({n: results[n] for n in TARGETED}))
