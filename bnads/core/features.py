@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from bnads.core.errors import QueryError, listed, unknown_name
-from bnads.core.labels import BLANK, OTHER, as_number, as_text, bin_labels, fold
+from bnads.core.labels import BLANK, OTHER, as_number, as_text, bin_labels, fold, typed_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Given = Mapping[str, Any]
 UNKNOWN = -1  # the state of a feature that is summed over
 _STATE = np.dtype(np.int16)
-_TYPED_NUMBER = re.compile(r"^\s*[$€£]|,(?=\d{3}(?!\d))")  # as in $52,000
 
 
 class Feature(msgspec.Struct, frozen=True):
@@ -69,7 +68,7 @@ class _States(dict[object, int]):
         if (state := self.folded.get(fold(text))) is not None:
             return state
         if self.edges:
-            number = as_number(_TYPED_NUMBER.sub("", text))
+            number = typed_number(text)
             return UNKNOWN if number is None else bisect_right(self.edges, number)
         if re.match(r"\s*0\d", text):
             return UNKNOWN

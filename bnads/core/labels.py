@@ -1,6 +1,7 @@
 """When two pieces of text name the same thing, and how numbers become labels."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
@@ -28,6 +29,11 @@ def as_number(value: object) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
+
+
+def typed_number(text: str) -> float | None:
+    """The number in text as a person types it, such as $52,000; or None."""
+    return as_number(re.sub(r"^\s*[$€£]|,(?=\d{3}(?!\d))", "", text))
 
 
 def bin_labels(edges: Sequence[float]) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ class Cells:
     features: tuple[Feature, ...]
     ads: tuple[str, ...]
     placements: tuple[Placement, ...]
+    running: Floats  # [ad]: the share of the log that lies between the ad's first and last day
     profiles: Ints  # [profile, feature]: each distinct visitor's states
     ad: Ints  # [cell]
     profile: Ints  # [cell]
@@ -90,6 +91,7 @@ def number_cells(
         tuple(features),
         tuple(ads),
         tuple(placements),
+        _running(frame["day"], ad, len(ads), impressions * weights),
         states[:, first].T,
         ad[kept],
         profile[kept],
@@ -155,6 +157,18 @@ def _distinct(rows: int, columns: Iterable[np.ndarray], sizes: list[int]) -> tup
 
 def _dense(key: Ints) -> Ints:
     return pl.Series(key).rank("dense").to_numpy().astype(np.int32) - 1
+
+
+def _running(days: pl.Series, ad: Ints, ads: int, impressions: Floats) -> Floats:
+    """The share of impressions in each ad's span of days. With undated rows, every ad has all."""
+    if days.is_empty() or days.has_nulls():
+        return np.ones(ads)
+    day = days.to_physical().to_numpy()
+    day = day - day.min()
+    spans = pl.DataFrame({"ad": ad, "day": day}).group_by("ad")
+    first, last = spans.agg(first=pl.min("day"), last=pl.max("day")).sort("ad").drop("ad")
+    before = np.pad(sums(day, impressions, day.max() + 1).cumsum(), (1, 0))
+    return (before[last.to_numpy() + 1] - before[first.to_numpy()] + 1) / (before[-1] + 1)
 
 
 def _fading(days: pl.Series, half_life: float | None) -> Floats | float:

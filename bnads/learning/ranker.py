@@ -12,6 +12,7 @@ from bnads.learning.population import Population
 from bnads.learning.priors import StagePrior
 from bnads.learning.rules import Rule
 from bnads.learning.stage import Stage
+from bnads.network.parameters import LEVEL
 
 _MOST_SHOWN = 150_000  # pairs of ad and profile that were shown; more are thinned by profile
 _NOT_SHOWN = 2  # pairs that were not shown, drawn for each that was
@@ -41,7 +42,10 @@ def fit_ranker(cells: Cells, rows: int, population: Population) -> Beliefs:
             step = np.clip((slope - rivalry) / (curvature + 1), -1, 1)
             rivalry += step
             likelihood.scale_cells(np.exp(step)[profile])
-    return Beliefs(stage.finish().mean, rules)
+    effects = stage.finish().mean
+    # An ad that ran for only part of the log was not passed over in the rest.
+    effects[1 : 1 + len(cells.ads), LEVEL] -= np.log(cells.running)
+    return Beliefs(effects, rules)
 
 
 def _trials(cells: Cells) -> tuple[Ints, Ints, Floats, Floats]:

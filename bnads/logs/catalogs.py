@@ -6,7 +6,7 @@ import polars as pl
 
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.errors import InputError, listed
-from bnads.core.limits import MAX_ADS, check_limit
+from bnads.core.limits import MAX_ADS, MAX_BID, check_limit
 from bnads.logs.counts import Counts
 from bnads.logs.options import Source
 from bnads.logs.roles import AD, LOG, Roles, Spellings, known_names, match_roles, stage_named
@@ -23,7 +23,6 @@ _ROLES: Roles = {
     "advertiser": Spellings.of("advertiser", "advertiser_name"),
     "category": Spellings.of("category", "category_name vertical"),
 }
-_MAX_BID = 1e12
 
 
 def read_catalog(
@@ -69,7 +68,7 @@ def _read_ads(
                 batch.frame[ROW] == row, "ad", f"is listed twice, also on row {first:,}. Keep one."
             )
     bids = batch.numbers("bid")
-    wrong = ~bids.is_between(0, _MAX_BID).fill_null(False)
+    wrong = ~bids.is_between(0, MAX_BID).fill_null(False)
     batch.refuse(wrong, "bid", "is not a bid, which is an amount from 0 up. Fix the row.")
     words = batch.words("pays_on")
     pays_on = by_value(

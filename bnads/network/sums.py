@@ -1,6 +1,8 @@
 """Summing over unknown features. The sum goes outside the product of the stages."""
 
 import math
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from bnads.network.audience import Audience, Query
 from bnads.network.odds import Odds
 
 SAMPLES = 8192  # completions of a visitor, once an exact sum is past MAX_EXACT_WORK
-_CHUNK = 2**17  # numbers computed at a time
+_CHUNK = 2**18  # numbers computed at a time
 
 
 class ExactSum:
@@ -17,10 +19,9 @@ class ExactSum:
 
     def __init__(self, audience: Audience, states: Ints, unknown: list[int]) -> None:
         self._unknown = np.array(unknown, np.intp)
-        self._shape = [audience.sizes[feature] for feature in unknown]
+        self._shape = tuple(audience.sizes[feature] for feature in unknown)
         self._query = Query(audience, states, unknown)
         self._combinations = math.prod(self._shape)
-        self._grid = self._states(0, min(self._combinations, 256))  # kept, as most sums are small
 
     def work(self, answers: int) -> int:
         """Combinations times `answers`, or the audience's own work if that is more."""
@@ -29,26 +30,29 @@ class ExactSum:
     def __call__(self, odds: Odds, visitors: Ints) -> Floats:
         """Chances, [visitor, placement, ad]."""
         size, features = math.prod(odds.shape), visitors.shape[1]
-        span = min(max(_CHUNK // max(size, features), 1), self._combinations)
+        outer, grid = _split(self._shape, _CHUNK // max(size, features))
         batch = max(_CHUNK // self.work(max(size, features)), 1)
         paid = np.zeros((len(visitors), 1, size))
         for first in range(0, len(visitors), batch):
-            some = visitors[first : first + batch, None]
-            shares = self._query(some[:, 0])[:, None]
-            for start in range(0, self._combinations, span):
-                stop = min(start + span, self._combinations)
-                complete = some.repeat(stop - start, axis=1)
-                grid = (
-                    self._grid[start:stop] if stop <= len(self._grid) else self._states(start, stop)
-                )
-                complete[:, :, self._unknown] = grid
+            some = visitors[first : first + batch]
+            shares = self._query(some)[:, None]
+            complete = some[:, None].repeat(len(grid), axis=1)
+            complete[:, :, self._unknown[len(outer) :]] = grid
+            for step, states in enumerate(product(*map(range, outer))):
+                if states:
+                    complete[:, :, self._unknown[: len(outer)]] = states
                 each = odds(complete.reshape(-1, features))[0].reshape(len(some), -1, size)
-                paid[first : first + batch] += shares[:, :, start:stop] @ each
+                weights = shares[:, :, step * len(grid) : (step + 1) * len(grid)]
+                paid[first : first + batch] += weights @ each
         return paid.reshape(-1, *odds.shape)
 
-    def _states(self, start: int, stop: int) -> Ints:
-        strides = [math.prod(self._shape[axis + 1 :]) for axis in range(len(self._shape))]
-        return np.arange(start, stop)[:, None] // np.array(strides, np.int64) % self._shape
+
+@lru_cache(maxsize=256)
+def _split(shape: tuple[int, ...], most: int) -> tuple[tuple[int, ...], Ints]:
+    """The leading sizes to loop over, and at `most` so many combinations of the rest, listed."""
+    cut = next(c for c in range(len(shape) + 1) if math.prod(shape[c:]) <= max(most, 1))
+    grid = np.indices(shape[cut:], np.int16).reshape(len(shape) - cut, math.prod(shape[cut:]))
+    return shape[:cut], grid.T.copy()
 
 
 def sampled_sum(audience: Audience, odds: Odds, visitor: Ints) -> tuple[Floats, Floats]:

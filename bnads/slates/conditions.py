@@ -9,12 +9,11 @@ from typing import Any
 import msgspec
 
 from bnads.core.errors import PolicyError, unknown_name
-from bnads.core.labels import BLANK, OTHER, as_number, as_text, fold
+from bnads.core.labels import BLANK, OTHER, as_number, as_text, fold, typed_number
 
 _KEYS = ("min", "max", "in", "not")
 _NULLS = ("none", "nan", "<na>", "nat")  # how Python, NumPy and pandas print a missing value
 _BIN = re.compile(r"(?:≥(?P<from>\S+)|(?:(?P<low>\S+) to )?<(?P<high>\S+))")
-_TYPED_NUMBER = re.compile(r"^\s*[$€£]|,(?=\d{3}(?!\d))")
 
 
 class Condition(msgspec.Struct, frozen=True):
@@ -89,7 +88,7 @@ def _span(text: str) -> Span | None:
     """The least and the greatest number that a number, or a bin's label, may stand for."""
     if re.match(r"0\d", text):  # a code, such as a postcode
         return None
-    if (number := as_number(_TYPED_NUMBER.sub("", text))) is not None:
+    if (number := typed_number(text)) is not None:
         return number, number
     if not (match := _BIN.fullmatch(text)):
         return None

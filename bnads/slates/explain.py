@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bnads.core.limits import MAX_BID
 from bnads.slates import kernel
 from bnads.slates.explanation import Decision, Explanation, LeftOut, Outlook
 from bnads.slates.reasons import losses, refusals, top_chances
-from bnads.slates.requests import MAX_BID, Request
+from bnads.slates.requests import Request
 from bnads.slates.solve import Settled, solve
 
 if TYPE_CHECKING:

@@ -9,9 +9,7 @@ from bnads.core.arrays import Bools, Floats
 from bnads.core.catalog import Catalog
 from bnads.core.errors import QueryError
 from bnads.core.labels import as_number
-from bnads.core.limits import MAX_SLATE, check_limit
-
-MAX_BID = 1e15
+from bnads.core.limits import MAX_BID, MAX_SLATE, check_limit
 
 Seed = int | np.random.Generator | None
 Bids = Mapping[str, Any]  # ad -> a number, or its text

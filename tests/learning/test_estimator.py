@@ -172,3 +172,22 @@ def test_a_half_life_lets_old_days_fade():
         bnads.fit(log.drop(columns="time"), half_life=10)
     with pytest.raises(bnads.InputError, match="above 0"):
         bnads.fit(log, half_life=0)
+
+
+def test_an_ad_launched_late_is_not_taken_for_one_that_the_ranker_shunned():
+    rng, rows = np.random.default_rng(0), []
+    for day in pd.date_range("2025-01-01", periods=30).strftime("%F"):
+        for ad, quality in enumerate(np.geomspace(0.25, 4, 12)):  # Better ads are shown more.
+            shown = round(200 * quality)
+            rows += [(day, ad, x, shown, rng.binomial(shown, 0.02 * quality)) for x in "ab"]
+    rows += [("2025-01-30", "late", x, 200, 4) for x in "ab"]
+    log = counts(rows, "time ad device impressions click")
+    assert click(bnads.fit(log, features=["device"]), ["late"]) == pytest.approx([0.02], rel=0.1)
+
+
+def test_a_ranker_with_no_randomness_at_all_is_learned_from_safely():
+    market = marketplace("cliffs", ads=12, features=5, seed=1)
+    visitors = market.visitors(30_000)
+    with np.errstate(over="raise", invalid="raise"):
+        model = bnads.fit(market.show(visitors, market.best(visitors)), ads=market.ads)
+    assert market.regret(visitors.head(500), model.slates(visitors.head(500))) < 0.08

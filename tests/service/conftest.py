@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from starlette.testclient import TestClient
 
@@ -54,7 +54,7 @@ class Site:
                 return re.search(r"Serving .* at (http://\S+),", output.read_text(encoding="utf-8"))
 
             try:
-                with httpx.Client(
+                with httpx2.Client(
                     base_url=self.until(said)[1], timeout=60, trust_env=False
                 ) as client:
                     self.until(lambda: client.get("/health").is_success)
@@ -66,7 +66,7 @@ class Site:
     def until(happened, seconds=180):
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            with suppress(httpx.ConnectError):
+            with suppress(httpx2.ConnectError):
                 if result := happened():
                     return result
             time.sleep(0.05)

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 
-import httpx
+import httpx2
 import pytest
 from pytest import approx
 
@@ -160,8 +160,8 @@ def test_a_request_with_little_evidence_does_not_stall_the_others(site, monkeypa
     monkeypatch.setattr(Serving, "_decide", slow_if_vague)
 
     async def race():
-        transport = httpx.ASGITransport(app)
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        transport = httpx2.ASGITransport(app)
+        async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
             vague = asyncio.create_task(client.post("/v1/slate"))
             await asyncio.sleep(0.05)
             assert (await client.post("/v1/slate", json={"given": VISITOR})).is_success

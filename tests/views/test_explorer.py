@@ -1,4 +1,4 @@
-import httpx
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
@@ -111,18 +111,18 @@ def test_the_keyboard_reaches_everything_and_names_stay_text(explorer, unreachab
 
 def test_what_ifs_change_nothing_that_is_served_logged_or_counted(url, logs):
     def state():
-        priced = httpx.post(f"{url}v1/revenue", json={"ads": ["lowrate"]}).json()
+        priced = httpx2.post(f"{url}v1/revenue", json={"ads": ["lowrate"]}).json()
         files = {path: path.read_bytes() for path in logs.iterdir()}
-        return priced, httpx.get(f"{url}metrics").text, httpx.get(f"{url}health").text, files
+        return priced, httpx2.get(f"{url}metrics").text, httpx2.get(f"{url}health").text, files
 
-    served, before = httpx.post(f"{url}v1/slate").json(), state()
+    served, before = httpx2.post(f"{url}v1/slate").json(), state()
     question = {"bids": {"lowrate": 9000}, "max_ads": 1}
     for part in ("controls", "slate", "entropy", "left_out", "network"):
-        assert "html" in httpx.post(f"{url}explorer/api/{part}", json=question).json()
-    wrong = httpx.post(f"{url}explorer/api/slate", json={"given": {"credt": "good"}})
+        assert "html" in httpx2.post(f"{url}explorer/api/{part}", json=question).json()
+    wrong = httpx2.post(f"{url}explorer/api/slate", json={"given": {"credt": "good"}})
     assert "Did you mean 'credit'" in wrong.json()["error"]
     assert state() == before
-    assert httpx.post(f"{url}v1/slate").json()["table"] == served["table"]
+    assert httpx2.post(f"{url}v1/slate").json()["table"] == served["table"]
 
 
 def test_it_works_behind_a_token_and_under_rules(page, model, model_file, tmp_path):
@@ -130,8 +130,8 @@ def test_it_works_behind_a_token_and_under_rules(page, model, model_file, tmp_pa
     rules.write_text('[pins]\nlowrate = 2\n[eligible."*"]\nage = {min = 18}\n', encoding="utf-8")
     settings = Settings(model=str(model_file), logs=str(tmp_path), policy=str(rules))
     with serving(settings, "a-long-secret") as url:
-        assert httpx.post(f"{url}explorer/api/controls").status_code == 401
-        assert "lowrate" not in httpx.get(url).text
+        assert httpx2.post(f"{url}explorer/api/controls").status_code == 401
+        assert "lowrate" not in httpx2.get(url).text
         page.goto(url)
         page.fill("#token", "wrong")
         page.press("#token", "Enter")
