@@ -36,7 +36,8 @@ class Examples(NamedTuple):
 
     def where(self, rows: Array) -> "Examples":
         """Some of the rows, by mask or by index."""
-        return self._make(column[rows] for column in self)
+        columns: list[Array] = [column[rows] for column in self]
+        return Examples(*columns)
 
 
 class Coding(msgspec.Struct, frozen=True, dict=True):
