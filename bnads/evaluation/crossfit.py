@@ -1,14 +1,13 @@
 """Cross-fitting: scoring each part of a log with a model that was fitted without it."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Floats, Ints
+from bnads.core.threads import in_threads
 from bnads.logs import Counts, Rows
 from bnads.logs.cells import cell_schema, tally
 from bnads.model import Model
@@ -45,8 +44,7 @@ def refits(model: Model, rows: Rows, fold: Ints) -> list[tuple[Ints, Model]]:
         cells = tally([scored.filter(fold != index), besides], fitted.layout)
         return np.flatnonzero(fold == index), model.refit(replace(fitted, cells=cells))
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(refit, np.flatnonzero(np.bincount(fold)).tolist()))
+    return in_threads(refit, np.flatnonzero(np.bincount(fold)).tolist())
 
 
 def _without(fitted: Counts, scored: pl.DataFrame) -> pl.DataFrame:

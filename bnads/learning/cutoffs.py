@@ -9,6 +9,7 @@ from itertools import combinations, product
 import numpy as np
 
 from bnads.core.arrays import Floats, Ints
+from bnads.core.threads import in_threads
 from bnads.learning.effects import FeatureEffects
 from bnads.learning.likelihood import Likelihood
 from bnads.learning.rule_evidence import Evidence, Size, weigh_rules
@@ -37,7 +38,8 @@ def find_rules(likelihood: Likelihood, effects: FeatureEffects) -> list[Rule]:
     rows = np.sort(rows[events[rows] >= _FEWEST_EVENTS])
     if not pairs or not len(rows):
         return []
-    scans = {pair: _scan(likelihood, effects, rows, pair, subsets) for pair in pairs}
+    found = in_threads(lambda pair: _scan(likelihood, effects, rows, pair, subsets), pairs)
+    scans = dict(zip(pairs, found, strict=True))
     chances = _chances(scans, subsets)
     by_pair = np.array([chance.sum(axis=(1, 2)) for chance in chances.values()]).T
     rules = [

@@ -5,6 +5,7 @@ import numpy as np
 from bnads.core.arrays import Bools, Ints, sums
 from bnads.core.catalog import IMPRESSION, Catalog
 from bnads.core.progress import Progress
+from bnads.core.threads import one_blas_thread
 from bnads.learning.audience import label_moments, learn_audience
 from bnads.learning.cells import Cells, number_cells
 from bnads.learning.expert import Expert
@@ -19,6 +20,7 @@ from bnads.network.parameters import Kin, Parameters
 _MOST_KIN = 500  # past this many, a pair of advertiser and category gets no network of its own
 
 
+@one_blas_thread()
 def learn(
     counts: Counts, catalog: Catalog, expert: Expert, half_life: float | None, progress: Progress
 ) -> Parameters:

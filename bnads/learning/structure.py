@@ -16,6 +16,7 @@ from bnads.network.parameters import GENERAL, LEVEL, Edges, Effects, Interaction
 EDGE_COST = 0.04**2  # the mean squared change in log-odds that an edge must be worth
 # The climb is slow in its nodes. Other ads and features keep the edges that are worth it alone.
 _SEARCHED_ADS, _SEARCHED_FEATURES = 300, 10  # the busiest, and those most in doubt
+_IN_DOUBT = np.log(4)  # an edge that alone is worth from a quarter of its cost to four times it
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,9 @@ def _search(
     apart = effects[:, None] * population.by_term(np.eye(len(population.sizes)))
     moments = apart @ population.covariance @ apart.mT  # [stage, feature, feature]
     present, doubt = worth > 1, np.abs(np.log(worth + 1e-9))
-    features = np.sort(np.argsort(doubt.min(axis=0), kind="stable")[:_SEARCHED_FEATURES])
-    open_ = doubt[:, features] < np.log(10)  # The others stay as they are.
+    nearest = np.argsort(doubt.min(axis=0), kind="stable")[:_SEARCHED_FEATURES]
+    features = np.sort(nearest[doubt.min(axis=0)[nearest] < _IN_DOUBT])
+    open_ = doubt[:, features] < _IN_DOUBT  # The other edges stay as they are.
 
     def parents_of(stage: int, chosen: tuple[int, ...]) -> Bools:
         parents = present[stage].copy()

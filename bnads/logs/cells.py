@@ -8,9 +8,9 @@ import polars as pl
 
 from bnads.core.arrays import Ints
 from bnads.core.limits import MAX_ADS, MAX_CELLS, check_limit
+from bnads.core.threads import in_threads
 from bnads.logs.layout import Layout
 from bnads.logs.tables.labels import distinct, enum_labels, is_text, spelt_once
-from bnads.logs.workers import in_threads
 
 _UNITS = 1e9  # Sums are of whole billionths, which floats add exactly and so in any order.
 

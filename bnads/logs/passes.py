@@ -12,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from bnads.core.threads import in_threads
 from bnads.logs.cells import tally
 from bnads.logs.delays import count_delays
 from bnads.logs.features.labelling import label_feature
@@ -26,7 +27,6 @@ from bnads.logs.placements import Numbering, group_requests
 from bnads.logs.shards import Shards
 from bnads.logs.stages import count_blanks, settle_funnel
 from bnads.logs.tables.labels import by_value, spelt_once
-from bnads.logs.workers import in_threads
 
 Total = TypeVar("Total", Blanks, Profile)
 

@@ -4,27 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import polars as pl
-
 from bnads.core.errors import InputError, MissingExtraError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_MOST_THREADS = 4  # Each holds copies of a column, so more would raise the peak of memory.
 _CONNECT_SECONDS = 10
 _WAIT_SECONDS = 120
-
-
-def in_threads(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Do a shard's columns side by side. NumPy and Polars let other threads run as they work."""
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
-        return list(pool.map(task, items))
 
 
 @dataclass(frozen=True)

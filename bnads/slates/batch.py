@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,6 +13,7 @@ import polars as pl
 from bnads.core.errors import QueryError
 from bnads.core.features import UNKNOWN
 from bnads.core.labels import fold
+from bnads.core.threads import in_threads
 from bnads.slates.exploration import Mix
 from bnads.slates.kernel import OPEN
 from bnads.slates.requests import Bids, Seed, bids_with, candidate_mask, luck
@@ -118,8 +117,7 @@ class Batch:
         starts = range(0, len(self._visitors), self._step)
         for start in starts[:1]:  # Alone, so that forecasts are prepared only once.
             run(start)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(run, starts[1:]))
+        in_threads(run, starts[1:], most=32)
 
     def _settle(self, start: int) -> Iterator[Settled]:
         planner = self._planner

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Floats, Ints
+from bnads.core.threads import in_threads
 from bnads.logs.features.labelling import other_column
 from bnads.logs.tables.labels import MISSING, distinct, folded, label_keys
 from bnads.logs.tables.numbers import to_numbers
-from bnads.logs.workers import in_threads
 
 MOST_LABELS = 100_000  # Past this a column's labels are not kept: it is an id or a number.
 _NOTHING = ["0", "no", "false", *MISSING]
