@@ -3,9 +3,11 @@
 import io
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from bnads import __version__
 from bnads.core.errors import BnadsError
 
 # Each names a module of this package and the function in it, in the order that --help lists them.
@@ -22,6 +24,7 @@ def build_app(wanted: str | None = None) -> typer.Typer:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
+        context_settings={"max_content_width": 100, "help_option_names": ["-h", "--help"]},
     )
     app.callback()(_about)
     for name in [wanted] if wanted in COMMANDS else COMMANDS:
@@ -29,7 +32,17 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     return app
 
 
-def _about() -> None:
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"bnads {__version__}")
+        raise typer.Exit
+
+
+def _about(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
     """Learn from an ad log what each slate will earn, and pick the best.
 
     Example: bnads demo
