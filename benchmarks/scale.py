@@ -16,7 +16,7 @@ from benchmarks.publish import hardware, markdown_table, publish
 from bnads.simulation import marketplace
 
 PART_ROWS = 1_000_000
-DAYS = 12
+DAYS = 16
 DRAWS = 7  # Simulating costs more than fitting, so each draw serves again on other days.
 
 
