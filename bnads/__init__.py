@@ -3,8 +3,7 @@
 Names are imported on first use, so that a program pays only for what it calls.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bnads.core.errors import (
     BnadsError,
@@ -16,6 +15,7 @@ from bnads.core.errors import (
     PolicyError,
     QueryError,
 )
+from bnads.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from bnads.challengers.trial import challenge
@@ -46,12 +46,7 @@ _HOMES = {
     "load": "loading",
     "report": "views.reporting",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bnads' has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(f"bnads.{_HOMES[name]}"), name))
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -3,9 +3,9 @@
 Names are imported on first use, so that loading a model's summary does not load Polars.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from bnads.core.lazy import lazy_names
 from bnads.logs.layout import FeatureSpec, Layout
 from bnads.logs.options import LogKeywords, LogOptions, Source, Sources
 from bnads.logs.summary import Summary
@@ -26,7 +26,7 @@ __all__ = [
     "tally", "update_counts", "write_table",
 ]  # fmt: skip
 
-_MODULES = {
+_HOMES = {
     "Counts": "counts",
     "Rows": "rows",
     "count_log": "counting",
@@ -38,9 +38,4 @@ _MODULES = {
     "update_counts": "updating",
     "write_table": "writing",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -44,7 +44,9 @@ def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = 
         *(raw_feature(cells).alias(cells.name) for cells in frame.select("^raw:(?s).*$")),
         *(pl.lit(None, kind).alias(name) for name, kind in _OPTIONAL.items() if name not in frame),
     )
-    frame = frame.filter(pl.col("impressions") > 0).drop("nth", "tag", strict=False)
+    frame = frame.filter("new", pl.col("impressions") > 0).drop(
+        "nth", "tag", "repeat", strict=False
+    )
     return Rows(reading.layout, frame, summarise(reading, frame, ledger, found), reading.horizon)
 
 

@@ -5,6 +5,7 @@ whether their outcomes have `changed`, and the `file` of the ledger that they ca
 """
 
 from collections.abc import Sequence
+from datetime import date
 
 import polars as pl
 
@@ -20,6 +21,7 @@ _SCHEMA = {
     "file": pl.UInt32,
 }
 _CONVINCING_ROWS = 30  # With no ids, fewer rows of a day could match by chance.
+_CONVINCING_HASHES = 12
 _DATED = pl.col("day").is_not_null()
 
 
@@ -82,6 +84,28 @@ def copies(ledger: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     found = ledger.with_columns(file=pl.min("source").over(same), held="rows", changed=False)
     convincing = _DATED & (pl.col("rows") >= _CONVINCING_ROWS) | pl.lit(has_ids(layout))
     return found.filter(pl.col("source") != pl.col("file"), convincing).select(*_SCHEMA)
+
+
+def days_within(
+    ledger: pl.DataFrame, entries: pl.DataFrame, layout: Layout
+) -> list[tuple[int, date | None]]:
+    """The `entries` whose rows, to judge by the samples, are among the ledger's or include them.
+
+    Nothing less is proof, as logs that number their requests alike share some rows by chance.
+    """
+    if not (has_ids(layout) and layout.features):
+        return []
+    sample = pl.col("sample")
+    days = ledger.group_by("day").agg(held=sample.explode(), top=sample.list.max().min())
+    found = []
+    for source, day, theirs, ours, top in (
+        entries.select(*ENTRY, sample).join(days, on="day", nulls_equal=True).sort(ENTRY).rows()
+    ):
+        top = min(top, max(theirs))
+        few, many = sorted(({h for h in side if h <= top} for side in (theirs, ours)), key=len)
+        if len(few) >= _CONVINCING_HASHES and few <= many:
+            found.append((source, day))
+    return found
 
 
 def sample_shared(ledger: pl.DataFrame, rows: pl.DataFrame) -> bool:

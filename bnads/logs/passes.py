@@ -24,6 +24,7 @@ from bnads.logs.outcomes.events import ORPHAN, Fates
 from bnads.logs.outcomes.joining import apply_events, imply_events, join_events, other_events
 from bnads.logs.outcomes.loose import ad_totals, spread_loose
 from bnads.logs.placements import Numbering, group_requests
+from bnads.logs.repeats import find_repeats
 from bnads.logs.shards import Shards
 from bnads.logs.stages import count_blanks, settle_funnel
 from bnads.logs.tables.labels import by_value, spelt_once
@@ -79,7 +80,11 @@ class Settling:
             if events is not None:
                 found.fates.add(events, ORPHAN)
             return found
-        rows = self._placed(rows, found)
+        rows = self.numbering.apply(rows, found.notes)
+        rows = rows.with_columns(repeat=find_repeats(rows, self.roles, depth_reached(self.stages)))
+        repeats = rows.filter("repeat")  # Never counted, but the ledger knows each file whole.
+        found.notes["Left out as rows that another of the log's files has too"] += repeats.height
+        rows = self._grouped(rows.filter(~pl.col("repeat")), found)
         logged = [stage for stage in self.stages if stage in self.roles]
         found.blanks = {stage: count_blanks(rows, stage, self.stages) for stage in logged}
         depth = rows.select(depth_reached(self.stages)).to_series()
@@ -92,12 +97,11 @@ class Settling:
             # A column leaks even where --as-of or a reversal takes its event away.
             deepest = pl.max_horizontal(depth, depth_reached(self.stages))
             found.profiles = profile_columns(rows.with_columns(depth=deepest), self.profiled)
-        rows = self._as_known(rows, found.notes)
+        rows = self._as_known(pl.concat([rows, repeats], how="diagonal"), found.notes)
         self.shards.put("settled", shard, rows.drop("key", "click", "alone", "lead", strict=False))
         return found
 
-    def _placed(self, rows: pl.DataFrame, found: Findings) -> pl.DataFrame:
-        rows = self.numbering.apply(rows, found.notes)
+    def _grouped(self, rows: pl.DataFrame, found: Findings) -> pl.DataFrame:
         if "request" in self.roles:
             placed = "position" in self.roles or "placement" in self.roles
             rows = group_requests(rows, placed=placed, notes=found.notes)
@@ -150,11 +154,12 @@ class Counting:
             return None
         stages = self.layout.stages
         labels = in_threads(partial(label_feature, rows), self.layout.features)
+        held = rows["nth"] < held_rows(rows, self.held) if self.held.height else False
         rows = rows.with_columns(
             *labels,
             *(pl.lit(False).alias(f"loose:{stage}") for stage in stages),
             ad=by_value(rows["ad"], spelt_once),
-            new=rows["nth"] >= held_rows(rows, self.held) if self.held.height else True,
+            new=~(pl.col("repeat") | held),
         )
         rows = fingerprint(settle_funnel(rows, stages, self.pending, notes), self.layout)
         return rows if self.shares is None else spread_loose(rows, self.shares, stages)

@@ -11,6 +11,7 @@ from bnads.logs.cells import tally
 from bnads.logs.counting import count_shards
 from bnads.logs.counts import Counts
 from bnads.logs.delays import merge_delays
+from bnads.logs.held import days_within
 from bnads.logs.ledger import ENTRY, by_day, overlapping_days
 from bnads.logs.options import LogOptions, Sources
 from bnads.logs.outcomes.events import ORPHAN
@@ -69,6 +70,12 @@ def _check_held(earlier: pl.DataFrame, ledger: pl.DataFrame, reading: Reading) -
                 f"{reading.files.logs[source].table.name} is a file that the model holds, but "
                 f"its rows of {day} have changed, so adding them would count some twice. {_RESTATE}"
             )
+    for source, day in days_within(earlier, fresh.filter(held=0), reading.layout):
+        raise InputError(
+            f"The model holds some of the rows of {reading.files.logs[source].table.name}, but not "
+            "as its first rows. Remove those, or "
+            + (f"give {day} whole and pass --restate." if day else "fit again on the whole log.")
+        )
     if changed := reading.held.filter("changed")["day"].n_unique():
         if fresh.is_empty():
             raise InputError(f"The model holds these impressions with other outcomes. {_RESTATE}")

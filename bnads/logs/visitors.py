@@ -12,9 +12,11 @@ from bnads.logs.options import Source
 from bnads.logs.tables.batches import Batch, read_batches
 from bnads.logs.tables.labels import MISSING, distinct, is_text, tidy
 from bnads.logs.tables.notation import Notation
-from bnads.logs.tables.numbers import to_numbers
+from bnads.logs.tables.numbers import CURRENCY, to_numbers
 from bnads.logs.tables.opening import frames_of, one_source, open_table
 from bnads.logs.tables.table import Table, column_key, role_key
+
+_UNIT = rf"(?i)^[(\[]?(in )?({CURRENCY}|[%#]|(year|yr|month|week|day|dollar|point)s?|km|mi)[)\]]?$"
 
 
 def read_visitors(source: Source, features: Iterable[Feature | FeatureSpec] = ()) -> pl.DataFrame:
@@ -29,6 +31,8 @@ def read_visitors(source: Source, features: Iterable[Feature | FeatureSpec] = ()
         batches = (Batch(notation, {}, frame) for frame in frames_of(table))
     parts = [_read(batch, columns, binned) for batch in batches]
     visitors = pl.concat(parts or [_read(Batch(notation, {}, table.head), columns, binned)])
+    if table.exported and _starts_with_units(visitors, (n for n in columns if binned.get(n))):
+        visitors = visitors[1:]
     if table.exported and columns.keys() - binned.keys():
         # A row of bare separators is an unknown visitor, unless the others have ids.
         blank = visitors.select(pl.all_horizontal(pl.all().is_null())).to_series()
@@ -39,6 +43,12 @@ def read_visitors(source: Source, features: Iterable[Feature | FeatureSpec] = ()
         ):
             return visitors.filter(~blank)
     return visitors
+
+
+def _starts_with_units(visitors: pl.DataFrame, numeric: Iterable[str]) -> bool:
+    """Whether the first row has `years` or `$`, say, where numbers belong, and no number."""
+    cells = pl.Series([visitors[name][0] for name in numeric], dtype=pl.String)
+    return cells.str.contains(_UNIT).any() and not to_numbers(cells).is_finite().any()
 
 
 def _columns(table: Table, features: Iterable[str]) -> dict[str, int]:

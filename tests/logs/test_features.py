@@ -170,3 +170,27 @@ def test_a_stage_that_is_left_off_the_funnel_is_no_feature(log, count):
 def test_one_odd_row_among_thousands_is_not_called_a_leak(count):
     log = pl.select(ad=pl.lit("a"), click=pl.int_range(5000) % 50 == 0).with_columns(odd=ROW == 0)
     assert "nearly always 0" in count(log.cast({"odd": pl.Int8})).layout.left_out["odd"]
+
+
+def test_a_rare_flag_is_a_feature_whether_it_is_written_1_or_true(count):
+    log = pl.select(ad=pl.lit("a"), click=pl.int_range(5000) % 7 == 0).with_columns(vip=ROW < 40)
+    for kind in (pl.Boolean, pl.Int8):
+        assert [f.name for f in count(log.cast({"vip": kind})).layout.features] == ["vip"]
+
+
+def test_a_small_log_bins_its_numbers_but_not_its_tiers(make_log, count):
+    log = make_log(requests=8).with_columns(tier=pl.col("request") % 4)
+    binned = {feature.name: bool(feature.edges) for feature in count(log).layout.features}
+    assert binned == {"device": False, "income": True, "tier": False}
+
+
+def test_one_mistyped_cell_does_not_cost_a_small_log_its_feature(make_log, count):
+    slip = pl.when(ROW == 0).then(pl.lit("mobil")).otherwise("device")
+    assert not count(make_log(requests=30).with_columns(device=slip)).layout.left_out
+
+
+def test_a_leak_is_found_however_often_its_stage_happens(log, count):
+    dwell = pl.when(pl.col("click") == 1).then(ROW % 50).otherwise(-1)
+    counts = count(log.drop("request").with_columns(dwell=dwell))
+    assert counts.totals["click"] > 200  # so fewer than two rows in three have the usual value
+    assert "leaks the outcome" in counts.layout.left_out["dwell"]

@@ -372,3 +372,35 @@ def test_limits_are_refused(count):
     wide = pl.DataFrame({"ad": "a", "click": 0, **{f"f{i}": ["x", "y"] for i in range(101)}})
     with pytest.raises(LimitError, match="101 features"):
         count(wide)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Москва", "cp1251"), ("Wrocław", "cp1250"), ("東京", "shift_jis"), ("Zürich", "mac_roman")],
+)
+def test_text_in_another_code_page_is_refused(save, count, name, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        count(save(f"ad,click\ngold,0\n{name},1\n".encode(encoding)))
+
+
+def test_western_text_is_not_taken_for_another_code_page(save, count):
+    names = {"Conceição", "Pää", "“Été” – 5%", "¿Qué?", "€€€€", "Gold®Card", "Œuvre", "£5"}
+    text = "ad,click\n" + "".join(f"{name},1\n" for name in sorted(names))
+    assert set(count(save(text.encode("cp1252"))).cells["ad"]) == names
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,m,10,1\na,d,15,1\na Total,,25,2\nb,m,30,2\nb Total,,30,2\nGrand Total,,55,4\n",
+        "a,Total,25,2\na,m,10,1\na,d,15,1\nb,Total,30,2\nb,m,30,2\n",
+        "a,m,10,1\na,d,15,1\na Total,m,30,2\n",  # an ad of that name, as it sums nothing
+    ],
+)
+def test_a_pivot_tables_subtotals_are_left_out(save, count, rows):
+    counts = count(save("ad,device,impressions,clicks\n" + rows))
+    assert counts.totals == {"impressions": 55, "click": 4}
+
+
+def test_a_sparse_pandas_column_is_read(log, count, clean, same):
+    same(count(log.to_pandas().astype({"click": "Sparse[int]"})), clean)

@@ -125,3 +125,9 @@ def test_a_spreadsheet_gets_no_formulas(tmp_path):
     assert (tmp_path / "t.csv").read_text(encoding="utf-8") == "'=a,b\n'=1+1,-1\n-5,0\n,1\n"
     with pytest.raises(OutputError, match=r"\.csv"):
         write_table(pl.DataFrame(), tmp_path / "t.doc")
+
+
+@pytest.mark.parametrize(("first", "visitors"), [(",USD", 1), ("-,($)", 1), (",unknown", 2)])
+def test_a_row_of_units_is_no_visitor(save, clean, first, visitors):
+    path = save(f"device,income\n{first}\nmobile,50000\n")
+    assert read_visitors(path, clean.layout.features).height == visitors

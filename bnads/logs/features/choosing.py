@@ -9,7 +9,7 @@ import polars as pl
 
 from bnads.core.errors import LimitError
 from bnads.core.limits import MAX_FEATURES, MAX_LABELS, check_limit
-from bnads.logs.features.bins import round_edges
+from bnads.logs.features.bins import BINS, round_edges
 from bnads.logs.features.profile import MOST_LABELS, Profile
 from bnads.logs.layout import FeatureSpec
 from bnads.logs.options import LogOptions
@@ -21,6 +21,7 @@ LEAK = "it leaks the outcome, as it leaves its usual value only where a stage ha
 POOLING_ROWS = 2_000_000  # In a larger log, rare labels are pooled while counting, to save memory.
 _FEW_NUMBERS = 12  # So few are labels, such as tiers or months.
 _FEW_WORDS = 5
+_FLAGGED_ROWS = 20  # A flag that is 1 on so many rows marks a segment, however rare.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|key|hash))$|[a-z]I[dD]$")
 _CODE_NAME = re.compile(r"(?i)zip|postal|postcode|(^|[\W_])(code|dma|fips)$")
 
@@ -55,7 +56,7 @@ class Judge:
                 continue
             if why == LEAK:
                 doubts.append(f"{name} is a feature as asked, but {why}.")
-            features[name] = _feature(name, profile)
+            features[name] = _feature(name, profile, self.requests)
         check_limit("features", len(features), MAX_FEATURES, "Choose some with --features A,B.")
         ordered = sorted(features.values(), key=lambda spec: column_key(spec.name))
         return Choice(ordered, left_out, doubts)
@@ -68,7 +69,8 @@ class Judge:
             return LEAK
         if profile.by_ad is not None:
             return "it is fixed by the ad"
-        if tallies["varied"] > 0.01 * self.shared_requests:
+        slips = max(0.01 * self.shared_requests, min(2, 0.1 * self.shared_requests))
+        if tallies["varied"] > slips:
             return "it varies within a request"
         if tallies["dates"] > tallies["rows"] / 2:
             return "it holds dates"
@@ -77,7 +79,8 @@ class Judge:
         number = _is_number(name, profile)
         if self.counted and (number or tallies["fractions"] > tallies["words"]):
             return "a measure; name it in --features if it describes the visitor"
-        if number and tallies["rows"] - tallies["nothing"] < min(500, 0.02 * tallies["rows"]):
+        enough = _FLAGGED_ROWS if profile.numbers["number"].is_in([0.0, 1.0]).all() else 500
+        if number and tallies["rows"] - tallies["nothing"] < min(enough, 0.02 * tallies["rows"]):
             return "it is nearly always 0 or blank"
         return None
 
@@ -91,10 +94,12 @@ class Judge:
             share = profile.tallies["nothing"] / rows
         elif profile.labels is not None:
             share = profile.labels.filter(pl.col("key") == usual)["rows"].item() / rows
+            if share * rows < 2 * profile.labels["rows"].top_k(2).sort()[0]:
+                return False  # It is one label among its like, and not the usual one.
         else:
             return False
-        if (usual and share < 2 / 3) or (1 - share) * rows < min(2.5, rows / 1000):
-            return False  # No value is usual, or a row or two of many differ by chance.
+        if (1 - share) * rows < min(2.5, rows / 1000):
+            return False  # A row or two of many may differ by chance.
         # Among count rows few may be without events, and those few may agree by chance.
         return share < 1 and (not self.counted or share ** profile.tallies["calm"] < 0.01)
 
@@ -127,8 +132,10 @@ def _is_number(name: str, profile: Profile) -> bool:
     return to_numbers(profile.labels["key"]).is_nan().sum() <= _FEW_WORDS
 
 
-def _feature(name: str, profile: Profile) -> FeatureSpec:
-    if _is_number(name, profile) and profile.numbers.height > _FEW_NUMBERS:
+def _feature(name: str, profile: Profile, requests: int) -> FeatureSpec:
+    # A small log has few ages or incomes, but unlike tiers they seldom come twice.
+    few = min(_FEW_NUMBERS, max(BINS - 1, requests / 3))
+    if _is_number(name, profile) and profile.numbers.height > few:
         numbers = profile.numbers.sort("number")
         return FeatureSpec(name, round_edges(*numbers.to_numpy().T))
     if profile.labels is None:

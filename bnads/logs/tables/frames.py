@@ -52,6 +52,8 @@ def open_pandas(frame: pd.DataFrame, name: str) -> Table:
 def _from_pandas(cells: pd.Series) -> pl.Series:
     import pandas as pd
 
+    if isinstance(cells.dtype, pd.SparseDtype):
+        cells = cells.astype(cells.dtype.subtype)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.astype(object)
     if (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from bnads.core.labels import fold
-from bnads.logs.tables.labels import DASHES, as_strings, distinct, label_keys
+from bnads.logs.tables.labels import DASHES, as_strings, distinct, is_text, label_keys
 from bnads.logs.tables.numbers import to_numbers
 from bnads.logs.tables.table import HEAD_ROWS, WIDTH
 
@@ -32,6 +32,9 @@ class Furniture:
 
     def remove(self, batch: pl.DataFrame, *, first: bool, last: bool) -> pl.DataFrame:
         """A batch less its furniture. Most kinds stand only above or below the data."""
+        if self.impressions is not None and (found := self._subtotals(batch)).any():
+            self.dropped["Left out as totals rows"] += int(found.sum())
+            batch = batch.filter(~found)
         suspects = self._suspects(batch)
         if not suspects.any():
             return batch
@@ -48,6 +51,25 @@ class Furniture:
                 self.dropped[f"Left out as {kind}"] += 1
                 keep[index] = False
         return batch.filter(keep)
+
+    def _subtotals(self, batch: pl.DataFrame) -> pl.Series:
+        """A pivot table's `gold Total` or `gold, Total` rows, if most sum the rows beside them."""
+        marked = pl.repeat(False, batch.height, eager=True)
+        for cells in filter(is_text, batch):
+            column = distinct(cells)
+            keys = label_keys(column.values)
+            named = keys.is_in((keys + " total").implode())
+            bare = keys.is_in(["total", "subtotal"]) & (cells.name != str(self.anchor))
+            marked |= column.spread(named | bare)
+        if not marked.any():
+            return marked
+        digits = _texts(batch[str(self.impressions)]).str.replace_all(r"\.0+$|\D", "")
+        rows = pl.DataFrame({"n": digits.cast(pl.Int64, strict=False), "marked": marked})
+        run = pl.col("n").filter(~pl.col("marked")).sum().over(pl.col("marked").cum_sum())
+        adds_up = (pl.col("n") == run) | (pl.col("n") == run.shift())
+        return marked & (
+            2 * rows.select(adds_up.filter(pl.col("marked")).sum()).item() >= marked.sum()
+        )
 
     def _suspects(self, batch: pl.DataFrame) -> pl.Series:
         """The few rows worth a closer look."""
