@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Bools, Ints
+from bnads.core.distinct import distinct_rows
 from bnads.core.errors import InputError
-from bnads.evaluation.impressions import distinct_rows
 from bnads.logs import Rows
 
 LATER_SHARE = 0.2  # of the requests

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.distinct import distinct_rows
 from bnads.core.errors import InputError
 from bnads.core.labels import BLANK, as_text, fold
 from bnads.core.limits import check_limit
-from bnads.evaluation.impressions import Impressions, distinct_rows, other_column
+from bnads.evaluation.impressions import Impressions, other_column
 from bnads.evaluation.intervals import Payments, Sums
 from bnads.evaluation.result import Arm
 

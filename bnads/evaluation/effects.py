@@ -20,8 +20,7 @@ from bnads.core.errors import QueryError
 from bnads.core.features import UNKNOWN, Given
 from bnads.core.forecast import Uncertain
 from bnads.core.labels import fold
-from bnads.core.limits import MAX_SLATE
-from bnads.core.placements import Placement, placements_of
+from bnads.core.placements import Placement, parse_placement
 from bnads.evaluation.effect_result import Effect, SegmentEffect
 from bnads.evaluation.sections import Interval
 
@@ -47,9 +46,9 @@ def effect(
     """
     audience = _Audience(model, {} if given is None else given)
     offer = model.catalog[ad]
-    source = None if moved_from is None else _placement(moved_from)
+    source = None if moved_from is None else parse_placement(moved_from, QueryError)
     top = Placement(source.ad_count if source else audience.usual_size(), 1)
-    arms = [_Arm(offer, top if at is None else _placement(at))]
+    arms = [_Arm(offer, top if at is None else parse_placement(at, QueryError))]
     if source or instead_of is not None:
         rival = offer if instead_of is None else model.catalog[instead_of]
         arms.append(_Arm(rival, source or arms[0].placement))
@@ -192,13 +191,6 @@ class _Contrast:
         paid = "impressions" if arm.ad.pays_on == IMPRESSION else f"yes:{arm.ad.pays_on}"
         counts = rows.select("impressions", f"yes:{self._model.stages[0]}", paid=paid)
         return rows["index"].to_numpy(), counts.to_numpy()
-
-
-def _placement(text: str) -> Placement:
-    known = {str(placement): placement for placement in placements_of(range(1, MAX_SLATE + 1))}
-    if (placement := known.get(str(text).strip().upper())) is None:
-        raise QueryError(f"{text!r} is not a placement such as 3P1, the first of three.")
-    return placement
 
 
 def _words(arms: list[_Arm]) -> str:

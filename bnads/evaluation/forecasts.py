@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Catalog
+from bnads.core.distinct import distinct_rows
 from bnads.core.features import Vocabulary
 from bnads.core.forecast import Encoder, Forecaster
 from bnads.core.labels import BLANK, fold
 from bnads.core.placements import Placement
-from bnads.evaluation.impressions import distinct_rows
 from bnads.logs import Rows
 
 _BLOCK = 2**18  # chances computed at a time

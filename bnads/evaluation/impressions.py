@@ -11,6 +11,7 @@ import polars as pl
 
 from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.catalog import IMPRESSION, Catalog
+from bnads.core.distinct import distinct_rows
 from bnads.core.errors import InputError, listed, unknown_name
 from bnads.core.labels import fold
 from bnads.core.placements import Placement
@@ -21,15 +22,6 @@ from bnads.logs.delays import count_delays
 
 _LEAST_RIPE = 0.1  # With fewer of its outcomes decided, an ad's earnings count as unknown.
 _REVENUE_GAP = 0.02  # between the log's revenue and the catalog's, beyond which a notice says so
-
-
-def distinct_rows(*columns: pl.Series | Ints) -> tuple[Ints, Ints]:
-    """The first row of each distinct combination of values, and each row's combination."""
-    frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
-    first = frame.with_row_index().select(pl.col("index").first().over(frame.columns))
-    leader = first.to_series().to_numpy()
-    leads = leader == np.arange(len(leader))
-    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader]
 
 
 def other_column(frame: pl.DataFrame, name: str) -> str:

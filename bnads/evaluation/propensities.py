@@ -14,7 +14,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bnads.core.arrays import Floats, Ints, sums
-from bnads.evaluation.impressions import Impressions, distinct_rows
+from bnads.core.distinct import distinct_rows
+from bnads.evaluation.impressions import Impressions
 
 _BANDS = 12
 _ENOUGH = 20  # rows behind a frequency, on average

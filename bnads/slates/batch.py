@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from bnads.core.distinct import distinct_rows
 from bnads.core.errors import QueryError
 from bnads.core.features import UNKNOWN
 from bnads.core.labels import fold
@@ -49,7 +50,8 @@ class Batch:
         self._bids = bids_with(planner.catalog, bids)
         visitors, notices = planner.forecaster.vocabulary.encode_table(table)
         classes, self._gates = eligibility.classify(table)
-        firsts, self._kinds = _distinct(np.hstack([visitors, classes]) if self._gates else visitors)
+        columns = [*visitors.T, *classes.T] or [np.zeros(table.height)]
+        firsts, self._kinds = distinct_rows(*columns)
         self._visitors, self._classes = visitors[firsts], classes[firsts]
         self.notices = (*notices, *eligibility.table_notices(table))
         _check_spelling(table.columns, planner)
@@ -181,14 +183,3 @@ def _check_spelling(columns: list[str], planner: Planner) -> None:
                     f"The column {column!r} is not a feature. Did you mean {near!r}? "
                     "If not, rename it or drop it."
                 )
-
-
-def _distinct(rows: np.ndarray) -> tuple[Ints, Ints]:
-    """The first of each kind of row, and each row's kind."""
-    if not rows.size:
-        return np.arange(min(1, len(rows))), np.zeros(len(rows), np.int64)
-    frame = pl.from_numpy(rows, orient="row")
-    first = frame.with_row_index().select(pl.col("index").first().over(frame.columns))
-    leader = first.to_series().to_numpy()
-    leads = leader == np.arange(len(rows))
-    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader]
