@@ -1,4 +1,4 @@
-"""The exact optimizer: an assignment problem a slate size, and a MILP where caps bind."""
+"""The exact optimizer: an assignment problem a size; where caps bind, a search or else a MILP."""
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, linear_sum_assignment, milp
@@ -6,6 +6,7 @@ from scipy.sparse import coo_array
 
 from bnads.core.arrays import Floats, Ints
 from bnads.slates.kernel import NO_SLATE, OPEN
+from bnads.slates.search import FOUND, GAVE_UP, search
 
 _SCALE = 1e6  # the largest value as the solver sees it; its tolerances are absolute
 
@@ -46,12 +47,20 @@ def _assign(values: Floats) -> Ints | None:
 
 
 def _assign_under_caps(values: Floats, groups: Ints, caps: Ints) -> Ints | None:
+    """Search, which settles a short slate sooner than a MILP can be set up."""
+    ranked, slate = np.argsort(-values, axis=1, kind="stable"), np.zeros(len(values), np.int64)
+    ending = search(values, ranked, groups, caps, slate)
+    if ending == GAVE_UP:
+        return _assign_by_milp(values, ranked, groups, caps)
+    return slate if ending == FOUND else None
+
+
+def _assign_by_milp(values: Floats, ranked: Ints, groups: Ints, caps: Ints) -> Ints | None:
     """Solve over each position's best few ads, and over more until those provably suffice.
 
     The next best ad stands in, free of every cap, for all that were cut. A best slate that
     uses no stand-in is therefore the best of all.
     """
-    ranked = np.argsort(-values, axis=1, kind="stable")
     depth = 3 * len(values)
     while True:
         positions, ranks = np.nonzero(np.take_along_axis(values, ranked[:, : depth + 1], 1) >= 0)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bnads.core.errors import QueryError, unknown_name
-from bnads.slates.feasibility import bar_impossible_sizes
 from bnads.slates.kernel import DEAD_END, ENTROPIC, SLOT, choose
+from bnads.slates.search import bar_impossible_sizes
 
 if TYPE_CHECKING:
     from bnads.core.arrays import Bools, Floats, Ints

@@ -11,7 +11,8 @@ from pytest import approx
 
 from bnads import Policy
 from bnads.simulation import KINDS, marketplace
-from bnads.slates import Planner, kernel
+from bnads.slates import Planner, exact, kernel
+from bnads.slates.search import GAVE_UP
 from tests.slates.markets import TIERS, optimum, planner_of, planners, worth
 
 
@@ -19,6 +20,16 @@ from tests.slates.markets import TIERS, optimum, planner_of, planners, worth
 @given(planners(), st.sampled_from([*TIERS, None]))
 def test_exact_equals_brute_force_under_any_mix_of_rules(planner, tier):
     assert planner.slate({"tier": tier}, optimizer="exact").total == approx(optimum(planner, tier))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_search_and_the_milp_that_backs_it_agree(seed, monkeypatch):
+    pairs = [[f"ad{i}", f"ad{(i * 5 + seed) % 7 + 7}"] for i in range(7)]
+    policy = Policy(max_per_advertiser=2, max_per_category=2, never_together=pairs, min_revenue=0.2)
+    planner = planner_of(policy, ads=14, seed=seed, sizes=(4, 6))
+    searched = planner.slate({"tier": "low"}, optimizer="exact")
+    monkeypatch.setattr(exact, "search", lambda *_: GAVE_UP)
+    assert planner.slate({"tier": "low"}, optimizer="exact").total == approx(searched.total)
 
 
 @pytest.mark.parametrize("kind", KINDS)
