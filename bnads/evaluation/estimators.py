@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from bnads.core.arrays import Floats
+from bnads.core.arrays import Floats, Ints
 from bnads.evaluation.intervals import Estimate, Formula, Payments, Sums, Z
 
 DEFAULT = "dr-shrunk"
@@ -33,6 +33,19 @@ def logged_value(sums: SimpleNamespace) -> float:
     return sums.earned / sums.requests
 
 
+def _track_record(payments: Payments, ad: Ints) -> tuple[float, Floats]:
+    """What was earned over what the model expected, on every row unweighted: in all, and [ad].
+
+    Each ad's ratio is drawn toward the overall one as far as chance explains their differences.
+    """
+    columns = payments.earned * (payments.expected > 0), payments.expected, payments.variance
+    earned, expected, variance = (np.bincount(ad, column) for column in columns)
+    level, scale = earned.sum() / expected.sum(), np.where(expected > 0, expected, 1.0)
+    misses, noise = earned / scale - level, level * variance / scale**2
+    spread = np.average(misses**2 - noise, weights=expected)
+    return level, level + misses * (spread / (spread + noise) if spread > 0 else 0.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """A log as the estimators see it. Arrays are [row]."""
@@ -42,6 +55,7 @@ class Sample:
     weight: Floats
     direct: Floats  # what the model expects the target's slate to earn from the row's visitor
     slots: Floats  # how many ads the target shows that visitor
+    ad: Ints
 
     def value(self, estimator: str) -> Estimate | None:
         """Revenue per request; None if the estimator needs matching rows and there are none."""
@@ -114,21 +128,23 @@ class Sample:
 
     @cached_property
     def _toward_model(self) -> float:
-        """How far the default moves toward the model's own lift: more, the noisier the log's.
+        """How far the default moves toward the model's forecast, as its track record corrects it.
 
-        The interval stays where the log put it, and the move stays well inside the interval.
+        It moves more, the noisier the log's estimate is. The interval stays where the log put it,
+        and the move stays well inside the interval.
         """
         payments, logged = self.payments, self.logged.value
         value = self._estimate(DEFAULT, relative=False)
         lift = self._estimate(DEFAULT, relative=True) if logged > 0 else None
         if value is None or lift is None:
             return 0.0
-        expected = payments.expected.sum()
-        level = payments.earned @ (payments.expected > 0) / expected
-        contrast = self.shrunk / (self.shrunk @ payments.expected) - 1 / expected
+        level, ratios = _track_record(payments, self.ad)
+        matched = self.shrunk * payments.expected
+        ratio = np.average(ratios[self.ad], weights=matched)
+        contrast = self.shrunk / matched.sum() - 1 / payments.expected.sum()
         noise = contrast**2 @ payments.variance
         doubt = noise / (noise + level * MODEL_ERROR**2) if noise else 0.0
-        move = doubt * (level * self._sums.value(ESTIMATORS["direct"]) - value.value)
+        move = doubt * (ratio * self._sums.value(ESTIMATORS["direct"]) - value.value)
         down = max(value.low - value.value, (lift.low - lift.value) * logged)
         up = min(value.high - value.value, (lift.high - lift.value) * logged)
         return float(np.clip(move, _MOST_MOVE * down, _MOST_MOVE * up))

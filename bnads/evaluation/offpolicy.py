@@ -118,7 +118,7 @@ def _sample(log: Impressions, scores: Scores, propensity: Floats) -> Sample:
     chance = scores.reach[log.depth[log.ad], np.arange(len(log.ad))] * log.seen[log.ad]
     payments = Payments(log.impressions, log.earned, log.price, chance, log.request)
     weight = scores.plan.chance / propensity * log.priced[log.ad]
-    return Sample(payments, log.requests, weight, scores.plan.direct, scores.plan.slots)
+    return Sample(payments, log.requests, weight, scores.plan.direct, scores.plan.slots, log.ad)
 
 
 def _valuation(sample: Sample, estimator: str, *, with_lift: bool) -> Valuation:

@@ -21,7 +21,7 @@ def bandit(rng, rows=4000, logged=(0.4, 0.3, 0.2, 0.1), believed=RATES):
     ones = np.ones(rows)
     direct = ones * (TARGET @ (PRICES * believed))
     payments = Payments(ones, earned, PRICES[ad], believed[ad])
-    return Sample(payments, ones, (TARGET / logged)[ad], direct, ones)
+    return Sample(payments, ones, (TARGET / logged)[ad], direct, ones, ad)
 
 
 def test_estimators_equal_their_textbook_formulas():
@@ -66,6 +66,18 @@ def test_a_long_log_corrects_a_model_that_is_far_off():
     sample = bandit(np.random.default_rng(3), rows=400_000, believed=RATES * (0.5, 0.5, 3, 3))
     assert sample.value("direct").value > 2 * TRUE_VALUE
     assert sample.value(DEFAULT).value == pytest.approx(TRUE_VALUE, rel=0.1)
+
+
+@pytest.mark.parametrize("errors", [(1, 1, 1, 1), (0.3, 0.3, 3, 3)])
+def test_the_default_beats_plain_doubly_robust_under_a_good_model_and_a_bad_one(errors):
+    rng, misses = np.random.default_rng(6), []
+    for _ in range(60):
+        sample = bandit(rng, rows=20_000, believed=RATES * errors)
+        at_the_targets_placement = rng.random(20_000) < 0.2
+        sample = replace(sample, weight=sample.weight * at_the_targets_placement / 0.2)
+        misses.append([sample.value(name).value - TRUE_VALUE for name in (DEFAULT, "dr")])
+    default, plain = np.linalg.norm(misses, axis=0)
+    assert default < 0.7 * plain
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
