@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.threads import in_threads
 from bnads.logs import Counts, Rows
 from bnads.logs.cells import cell_schema, tally
@@ -38,13 +38,20 @@ def refits(model: Model, rows: Rows, fold: Ints) -> list[tuple[Ints, Model]]:
     """For each fold: its rows, and the model refitted on the other folds and its other logs."""
     fitted, (keys, sums) = model.counts, cell_schema(rows.layout)
     scored = rows.frame.select(*keys, *sums)
-    besides = _without(fitted, scored)
+    besides, learned = _without(fitted, scored), _on_fitted_days(fitted, scored)
 
     def refit(index: int) -> tuple[Ints, Model]:
-        cells = tally([scored.filter(fold != index), besides], fitted.layout)
+        cells = tally([scored.filter(learned & (fold != index)), besides], fitted.layout)
         return np.flatnonzero(fold == index), model.refit(replace(fitted, cells=cells))
 
     return in_threads(refit, np.flatnonzero(np.bincount(fold)).tolist())
+
+
+def _on_fitted_days(fitted: Counts, scored: pl.DataFrame) -> Bools:
+    """The rows that the model may hold. Learning from other days would flatter a stale model."""
+    days = fitted.cells["day"]
+    held = scored["day"].is_in(days.unique().implode()).fill_null(True).to_numpy()
+    return held | (days.has_nulls() or not held.any())
 
 
 def _without(fitted: Counts, scored: pl.DataFrame) -> pl.DataFrame:

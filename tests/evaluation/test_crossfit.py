@@ -52,6 +52,12 @@ def test_a_log_that_has_grown_is_cross_fitted(model, fitted_log, later, refits):
     assert sum(impressions(refits)) == 4 * grown.height
 
 
+def test_a_stale_model_does_not_learn_from_the_days_it_never_saw(model, fitted_log, refits):
+    year_on = fitted_log.with_columns(pl.col("request") + 10**6, pl.col("time").dt.offset_by("1y"))
+    bnads.evaluate(model, pl.concat([fitted_log, year_on]))
+    assert sum(impressions(refits)) == 4 * fitted_log.height
+
+
 def test_folds_keep_requests_whole_and_ignore_row_order(fitted_log):
     def folds(log):
         rows, fold = crossfit.split(read_rows(log, LogOptions()), 5)
