@@ -104,9 +104,10 @@ class Exposure(Sectioned, frozen=True, kw_only=True):
             yield self._drift(self.periods)
 
     def _users(self, mean: PerUser) -> Section:
+        users = "1 user" if mean.users == 1 else f"{mean.users:,} users"
         kinds = "" if mean.categories is None else f" from {mean.categories:.1f} categories"
         text = (
-            f"{mean.users:,} users saw on average {mean.ads:.1f} ads{kinds} in "
+            f"{users} saw on average {mean.ads:.1f} ads{kinds} in "
             f"{mean.impressions:.1f} impressions: diversity {mean.diversity:.2f}, novelty "
             f"{mean.novelty:.2f}.\nFatigue, by a user's nth sight of an ad:"
         )

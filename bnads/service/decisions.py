@@ -75,7 +75,7 @@ class Serving:
 
     def price(self, question: RevenueQuestion) -> Answer:
         """What a slate of the caller's own would earn."""
-        slate = self.planner.revenue(question.ads, question.given, bids=question.bids)
+        slate = self.planner.revenue(map(str, question.ads), question.given, bids=question.bids)
         return self._answer(slate, question.interval)
 
     def issue(self, question: SlateQuestion, decision: Decision) -> tuple[Answer, bytes]:
@@ -104,7 +104,7 @@ class Serving:
         slate = self.planner.slate(
             question.given,
             optimizer=self.optimizer,
-            candidates=question.candidates,
+            candidates=None if question.candidates is None else map(str, question.candidates),
             bids=question.bids,
             seed=self._rng,
         )

@@ -15,6 +15,7 @@ MAX_EVENTS = 1000
 _Text = Annotated[str, Meta(max_length=500)]
 _Name = Annotated[str, Meta(min_length=1, max_length=500, pattern=r"\S")]
 _Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+_Ad = _Text | _Whole  # Ids are text, but a caller may hold them as numbers.
 _Amount = Annotated[float, Meta(ge=0, le=1e15)]
 _Given = Annotated[
     dict[_Text, _Text | _Whole | float | bool | None],
@@ -33,7 +34,7 @@ class SlateQuestion(Struct, frozen=True, forbid_unknown_fields=True):
 
     given: _Given | None = None
     user: _Name | _Whole | None = None
-    candidates: list[_Text] | None = None
+    candidates: list[_Ad] | None = None
     bids: dict[_Text, _Amount] | None = None
     interval: bool = False
 
@@ -41,7 +42,7 @@ class SlateQuestion(Struct, frozen=True, forbid_unknown_fields=True):
 class RevenueQuestion(Struct, frozen=True, forbid_unknown_fields=True):
     """A slate of your own, first position first."""
 
-    ads: list[_Text]
+    ads: list[_Ad]
     given: _Given | None = None
     bids: dict[_Text, _Amount] | None = None
     interval: bool = False

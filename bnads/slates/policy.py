@@ -96,9 +96,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
         return Policy(**(msgspec.structs.asdict(self) | changes))
 
     def resized(self, min_ads: int | None, max_ads: int | None) -> Policy:
-        """A copy with whichever of the two sizes is given."""
-        sizes = {"min_ads": min_ads, "max_ads": max_ads}
-        return self.replace(**{name: size for name, size in sizes.items() if size is not None})
+        """A copy with whichever sizes are given. One that is not gives way to the other."""
+        if min_ads is None and self.min_ads is not None:
+            min_ads = min(self.min_ads, max(max_ads or MAX_SLATE, 0))
+        if max_ads is None and self.max_ads is not None:
+            max_ads = max(self.max_ads, min_ads or 0)
+        return self.replace(min_ads=min_ads, max_ads=max_ads)
 
     @property
     def features(self) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -33,7 +32,11 @@ def losses(planner: Planner, request: Request, slate: Slate) -> dict[int, str]:
     rules, catalog = planner.rules, planner.catalog
     shown = [catalog.index(name) for name in slate.ads]
     full = np.bincount(rules.groups[:, shown].ravel(), minlength=len(rules.caps)) >= rules.caps
-    pinned = len(shown) == planner.sizes[-1] and np.isin(shown, rules.pinned).all()
+    otherwise = "the slate earns more without it"
+    if len(shown) < planner.sizes[0]:
+        otherwise = "adding it would break a rule"
+    elif len(shown) == planner.sizes[-1] and np.isin(shown, rules.pinned).all():
+        otherwise = "every position is pinned"
     most = top_chances(planner, request) * request.bids
     reasons = {}
     for ad in sorted(set(range(len(catalog))) - set(shown)):
@@ -46,9 +49,7 @@ def losses(planner: Planner, request: Request, slate: Slate) -> dict[int, str]:
             )
             reasons[ad] = f"{rules.group_names[group]} is taken by {rivals}"
         else:
-            reasons[ad] = (
-                "every position is pinned" if pinned else "the slate earns more without it"
-            )
+            reasons[ad] = otherwise
     return reasons
 
 
@@ -71,10 +72,15 @@ def slate_notices(planner: Planner, request: Request, slate: Slate) -> Iterator[
         elif (actual := slate.ads.index(names[ad]) + 1) != position:
             yield f"{names[ad]} moved up from {position} to {actual}: too few ads may be shown."
     if len(slate.ads) < planner.sizes[0]:
-        causes = losses(planner, request, slate) | refusals(planner, request)
-        tally = [f"{cause} ({count:,})" for cause, count in Counter(causes.values()).most_common()]
-        why = f"The others: {listed(tally, 5)}." if tally else "The catalog has no others."
-        count = (
-            f"Only {len(slate.ads)} of the {planner.sizes[0]} ads wanted" if slate.ads else "No ad"
-        )
-        yield f"{count} may be shown. {why}"
+        yield _why_short(planner, request, slate)
+
+
+def _why_short(planner: Planner, request: Request, slate: Slate) -> str:
+    by_cause: dict[str, list[str]] = {}
+    for ad, cause in (losses(planner, request, slate) | refusals(planner, request)).items():
+        by_cause.setdefault(cause, []).append(planner.catalog.names[ad])
+    commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
+    causes = [f"{cause} ({listed(ads, 3)})" for cause, ads in commonest]
+    why = f"The others: {listed(causes, 5)}." if causes else "The catalog has no others."
+    count = f"Only {len(slate.ads)} of the {planner.sizes[0]} ads wanted" if slate.ads else "No ad"
+    return f"{count} may be shown. {why}"

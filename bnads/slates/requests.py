@@ -45,7 +45,9 @@ def bids_with(catalog: Catalog, changes: Bids | None) -> Floats:
     ads = _distinct(catalog, (name for name, _ in changes.items()), "`bids` names")
     for ad, (name, written) in zip(ads, changes.items(), strict=True):
         if (bid := as_number(written)) is None or not 0 <= bid <= MAX_BID:
-            raise QueryError(f"The bid for {name!r} must be a number from 0 up, not {written!r}.")
+            raise QueryError(
+                f"The bid for {name!r} must be a number from 0 up to {MAX_BID:g}, not {written!r}."
+            )
         bids[ad] = bid
     return bids
 

@@ -33,6 +33,7 @@ MOST_ADS, PAGE_ADS = 60, 24  # on a wheel that stands alone, and on one in a pag
 _RINGS = (("inclusion", "inclusion", 0.5), ("placement", "solid", 0.77), ("revenue", "revenue", 1))
 _ARC = math.radians(150)  # that the spokes of one side fan over
 _HUB, _DOT = 38, 1.4  # the radius of the hub, and of a node that is certain
+_GAP = 8  # from the largest revenue node to its ad's label
 _LEADING = 15  # the least height from one ad's label to the next
 
 
@@ -78,7 +79,7 @@ class Wheel:
         self.label_room = self.name_room + text_width(
             f"{Placement(len(chosen), len(chosen))} · ", "name"
         )
-        self.width = 2 * (self.radius + self.unit + 4 + self.label_room)
+        self.width = 2 * (self.radius + self.unit + _GAP + self.label_room)
         self._widest = max((node.bits for node in steps[NOTHING_KNOWN].features), default=0)
 
     def at(self, step: int) -> Diagram:
@@ -163,7 +164,7 @@ class Wheel:
         half = math.ceil(len(self.ads) / 2)
         for sign, ads in ((1, self.ads[:half]), (-1, self.ads[half:])):
             angles = (np.arange(len(ads)) - (len(ads) - 1) / 2) * _ARC / max(len(ads), 1)
-            distances = np.full(len(ads), self.radius + self.unit + 4)
+            distances = np.full(len(ads), self.radius + self.unit + _GAP)
             for outer in range(len(ads) // 2 + 1, len(ads)):
                 cleared = distances[outer - 1] * math.sin(angles[outer - 1]) + _LEADING
                 distance = max(distances[outer], cleared / math.sin(angles[outer]))

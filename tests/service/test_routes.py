@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import httpx2
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -81,6 +82,14 @@ def test_revenue_and_empty_slates_are_not_logged(site):
     assert client.post("/v1/slate", json={"candidates": []}).json()["ads"] == []
     assert site.lines("decisions") == []
     assert "bnads_empty_slates_total 1.0" in client.get("/metrics").text
+
+
+def test_ad_ids_may_come_as_numbers(site):
+    ads = pd.DataFrame({"ad": [7, 10, 33], "bid": [1, 3, 2], "pays_on": "click"})
+    bnads.load(site.model).with_ads(ads).save(site.model)
+    client = site.client("max_ads = 2")
+    assert client.post("/v1/slate", json={"candidates": [7, 33]}).json()["ads"] == ["33", "7"]
+    assert client.post("/v1/revenue", json={"ads": [7, 10]}).json()["ads"] == ["7", "10"]
 
 
 def test_events_get_a_time_and_their_stages_name(site):

@@ -97,3 +97,12 @@ def test_a_pin_moves_up_when_too_few_ads_may_stand_above_it():
     slate = planner_of(Policy(pins={"ad0": 3})).slate(candidates=["ad0", "ad1"])
     assert slate.ads == ("ad1", "ad0")
     assert slate.notices == ("ad0 moved up from 3 to 2: too few ads may be shown.",)
+
+
+def test_a_short_slate_names_the_ads_that_each_cause_keeps_out():
+    policy = Policy(min_ads=3, exclude=["ad1", "ad2"])
+    slate = planner_of(policy, ads=4).slate(candidates=["ad0", "ad1", "ad2"])
+    assert slate.notices == (
+        "Only 1 of the 3 ads wanted may be shown. "
+        "The others: excluded (ad1, ad2), not a candidate (ad3).",
+    )

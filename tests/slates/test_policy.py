@@ -68,6 +68,15 @@ def test_sizes_default_to_those_of_the_log(sizes, expected):
 
 
 @pytest.mark.parametrize(
+    ("given", "expected"),
+    [((None, None), (3, 4)), ((None, 2), (2, 2)), ((5, None), (5, 5)), ((1, None), (1, 4))],
+)
+def test_a_size_that_is_not_overridden_gives_way_to_one_that_is(given, expected):
+    policy = Policy(min_ads=3, max_ads=4).resized(*given)
+    assert (policy.min_ads, policy.max_ads) == expected
+
+
+@pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"min_ads": 4, "max_ads": 3}, "min_ads 4 is more than max_ads 3"),

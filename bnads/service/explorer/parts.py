@@ -21,7 +21,7 @@ _SWAPS, _LEFT_OUT = 200, 6  # ads offered for a swap, and listed as left out
 class WhatIf(RevenueQuestion, frozen=True):
     """The state of the page. `ads`, if any, is a slate of the user's own."""
 
-    ads: list[str] = []  # noqa: RUF012
+    ads: list[str | int] = []  # noqa: RUF012
     max_ads: int | None = None
     step: int | None = None  # by default the last
     network: str | None = None  # by default the general one
@@ -49,7 +49,7 @@ def slate(serving: Serving, question: WhatIf) -> str:
     steps = _steps(serving, question)
     shown = best = steps.slate
     if question.ads:
-        shown = steps.planner.revenue(question.ads, question.given, bids=question.bids)
+        shown = steps.planner.revenue(map(str, question.ads), question.given, bids=question.bids)
     worth = np.argsort(-steps[FEATURES_GIVEN].revenues, kind="stable")[:_SWAPS]
     offered = {*worth.tolist(), *map(serving.model.catalog.index, shown.ads + best.ads)}
     swaps = [serving.model.catalog.names[ad] for ad in sorted(offered)]
@@ -98,7 +98,7 @@ def _solved(serving: Serving, asked: bytes) -> Steps:
     """Several parts, and every step, ask about the same request."""
     question, policy = msgspec.json.decode(asked, type=WhatIf), serving.policy
     if (most := question.max_ads) not in (None, serving.planner.sizes[-1]):
-        policy = policy.resized(policy.min_ads and min(policy.min_ads, most), most)
+        policy = policy.resized(None, most)
     planner = serving.model.planner(policy)
     return Steps(
         serving.model, planner, question.given, optimizer=serving.optimizer, bids=question.bids
