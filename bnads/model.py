@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from bnads import logs
-from bnads.core.catalog import Ad, Catalog
-from bnads.core.errors import InputError
+from bnads.core.catalog import IMPRESSION, Ad, Catalog
+from bnads.core.errors import InputError, unknown_name
 from bnads.core.files import PathLike
+from bnads.core.labels import as_number, as_text, fold
 from bnads.core.progress import Progress, quiet
 from bnads.learning.expert import Expert
 from bnads.logs import FeatureSpec, Layout, LogKeywords, LogOptions, Summary
@@ -49,8 +50,19 @@ class Settings(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         days = self.half_life
-        if days is not None and not (isinstance(days, int | float) and 0 < days < float("inf")):
-            raise InputError(f"half_life must be a number of days above 0, not {days!r}.")
+        if days is not None:
+            if not (number := as_number(days)) or number < 0:
+                raise InputError(f"half_life must be a number of days above 0, not {days!r}.")
+            force_setattr(self, "half_life", number)
+
+    def notes(self, summary: Summary) -> list[str]:
+        """What a reader of the model should know of these settings."""
+        notes = [f"A day's weight halves every {self.half_life:g} days."] if self.half_life else []
+        if summary.sources:
+            found = set(map(fold, summary.left_out))
+            absent = [name for name in self.expert.bar if fold(name) not in found]
+            notes += [f"Barred, but the log has no such column: {name}." for name in absent]
+        return notes
 
 
 class Content(msgspec.Struct, frozen=True):
@@ -186,7 +198,7 @@ class Model:
         """
         settings = self.content.settings
         if half_life is not None:
-            settings = replace(settings, half_life=half_life)
+            settings = Settings(settings.expert, half_life, settings.catalog_given)
         counts, reading = self.counts, LogOptions.of(options)
         if log is not None:
             counts = logs.update_counts(counts, log, reading, restate=restate, progress=progress)
@@ -239,7 +251,12 @@ class Model:
     def overview(self) -> Overview:
         """What the model read, learned and could not tell. Printing the model shows this."""
         return Overview(
-            self.networks, self.catalog, self.summary, self.content.positions, self.version
+            self.networks,
+            self.catalog,
+            self.summary,
+            self.content.positions,
+            self.version,
+            self.content.settings.notes(self.summary),
         )
 
     @cached_property
@@ -269,7 +286,15 @@ class Model:
         return {_COUNTS + name: data for name, data in self.counts.to_members().items()}
 
     def _ad(self, name: str | None) -> Ad | None:
-        return None if name is None else self.catalog[name]
+        """A catalog ad, or one that was logged and is not served, and so pays nothing."""
+        if name is None:
+            return None
+        unserved = Ad(as_text(name), 0.0, self.stages[-1])
+        return (
+            self.catalog[name]
+            if name in self.catalog or self.networks.is_new(unserved)
+            else unserved
+        )
 
     def _tables(self, ad: str | None, given: Given | None) -> list[Node]:
         visitor, _ = self.networks.vocabulary.encode({} if given is None else given)
@@ -331,5 +356,7 @@ def _rebuilt(content: Content, counts: Counts) -> Model:
 
 def _catalog(ads: Source | Catalog, layout: Layout, decimal: str | None = None) -> Catalog:
     if isinstance(ads, Catalog):
+        for stage in {ad.pays_on for ad in ads} - {IMPRESSION, *layout.stages}:
+            raise InputError(f"In the catalog: {unknown_name('stage', stage, layout.stages)}")
         return ads
     return logs.read_catalog(ads, layout.stages, columns=layout.roles, decimal=decimal)

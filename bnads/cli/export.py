@@ -12,5 +12,6 @@ def export(model: ModelFile, out: Output, ad: OneAd = None, given: Givens = None
     import bnads
 
     protect_inputs(out, model)
-    bnads.load(model).export(out, ad, pairs(given, "--given"))
-    notify([f"Saved {out}."])
+    loaded, known = bnads.load(model), pairs(given, "--given")
+    loaded.export(out, ad, known)
+    notify([*loaded.networks.vocabulary.encode(known)[1], f"Saved {out}."])

@@ -29,6 +29,7 @@ class Cells:
     features: tuple[Feature, ...]
     ads: tuple[str, ...]
     placements: tuple[Placement, ...]
+    logged: Floats  # [ad, 1 + stage]: impressions and each stage's yeses, unfaded
     running: Floats  # [ad]: the share of the log that lies between the ad's first and last day
     profiles: Ints  # [profile, feature]: each distinct visitor's states
     ad: Ints  # [cell]
@@ -76,12 +77,13 @@ def number_cells(
     placements = sorted({*logged, *stated_placements})
     placement = _ranks(logged, placements)[placement]
 
+    yes = [frame[f"yes:{stage}"].to_numpy() for stage in stages]
     loose = frame.select(f"loose:{stage}" for stage in stages).to_numpy().T
     keys = [ad, profile, placement, *loose]
     cell, kept = _distinct(
         frame.height, keys, [len(ads), len(first), len(placements), *[2] * len(stages)]
     )
-    weights = _fading(frame["day"], half_life)
+    weights = _fading(frame["day"], impressions, half_life)
 
     def merged(values: Floats) -> Floats:
         return sums(cell, values * weights, len(kept))
@@ -91,13 +93,14 @@ def number_cells(
         tuple(features),
         tuple(ads),
         tuple(placements),
+        np.column_stack([sums(ad, column, len(ads)) for column in (impressions, *yes)]),
         _running(frame["day"], ad, len(ads), impressions * weights),
         states[:, first].T,
         ad[kept],
         profile[kept],
         placement[kept],
         merged(impressions),
-        np.array([merged(frame[f"yes:{stage}"].to_numpy()) for stage in stages]),
+        np.array([merged(stage) for stage in yes]),
         np.array([merged(stage) for stage in trials(counts, catalog).T]),
         loose[:, kept],
     )
@@ -171,9 +174,15 @@ def _running(days: pl.Series, ad: Ints, ads: int, impressions: Floats) -> Floats
     return (before[last.to_numpy() + 1] - before[first.to_numpy()] + 1) / (before[-1] + 1)
 
 
-def _fading(days: pl.Series, half_life: float | None) -> Floats | float:
-    """A day's weight halves for each `half_life` days before the last. Undated rows stay whole."""
-    if half_life is None:
+def _fading(days: pl.Series, impressions: Floats, half_life: float | None) -> Floats | float:
+    """A day's weight halves for each `half_life` days before the log's end.
+
+    Undated rows stay whole. A few rows with a mistyped year must not age all the others, so the
+    end is the day by which nearly all impressions had been seen.
+    """
+    dated = days.is_not_null().to_numpy()
+    if half_life is None or not impressions[dated].any():
         return 1.0
-    numbers = days.to_physical()
-    return 0.5 ** ((-numbers + (numbers.max() or 0)).fill_null(0).to_numpy() / half_life)
+    day = days.to_physical().fill_null(0).to_numpy()
+    end = np.quantile(day[dated], 0.999, weights=impressions[dated], method="inverted_cdf")
+    return 0.5 ** (np.maximum(end - day, 0) * dated / half_life)

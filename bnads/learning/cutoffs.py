@@ -55,7 +55,8 @@ def find_rules(likelihood: Likelihood, effects: FeatureEffects) -> list[Rule]:
 def _candidates(effects: FeatureEffects) -> list[int]:
     power = (effects.mean**2 * effects.precision).sum(axis=0)
     blocks = {f: b for f, b in effects.blocks.items() if 2 <= b.stop - b.start <= MOST_LABELS}
-    return sorted(blocks, key=lambda feature: -power[blocks[feature]].sum())[:_MOST_FEATURES]
+    ranked = sorted(blocks.keys() & effects.free, key=lambda f: (-power[blocks[f]].sum(), f))
+    return ranked[:_MOST_FEATURES]
 
 
 def _subsets(effects: FeatureEffects, feature: int) -> Floats:

@@ -36,10 +36,13 @@ class FeatureEffects:
         self._population, self._beliefs = population, prior.effects
         self.blocks = {f: b for f, b in enumerate(population.blocks) if f not in prior.forbidden}
         rows, terms, features = likelihood.rows, len(population.shares), len(population.sizes)
-        self.allowed = 1.0 - population.by_term(np.isin(range(features), list(prior.forbidden)))
+        self.allowed = 1.0 - population.by_term(
+            np.isin(range(features), list(prior.forbidden | prior.firm))
+        )
+        self.free = self.blocks.keys() - prior.firm  # the features on which ads may differ at will
 
         self.mean, self.pull = np.zeros((2, rows, terms))
-        self.own, self._own_variance, self._carry = np.zeros((3, rows, terms))
+        self.own, self._own_variance, self.carry = np.zeros((3, rows, terms))
         self.gradient, self.precision = np.zeros((2, rows, terms))  # of the latest messages
         self.guided, self.guided_variance, self._kin_variance = np.zeros((3, rows, terms))
         self.shared, self._shared_variance = np.zeros((2, terms))
@@ -48,6 +51,8 @@ class FeatureEffects:
         self._offsets = [sum_by(group, self.mean) for group in population.groups]
 
         self.own_scales = ScalePrior(features, _OWN)
+        for feature in prior.firm:
+            self.own_scales.fix(feature, min(prior.effects[feature].sd.mean(), 0.2))
         self._shared_scales = ScalePrior(features, _SHARED)
         self._taste_scales = [ScalePrior(features, _TASTE) for _ in range(tastes)]
         self._kin_scales = [ScalePrior(features, _KIN) for _ in population.groups]
@@ -58,8 +63,8 @@ class FeatureEffects:
         inherited += (self.appeal**2 + self.appeal_variance) @ self._taste_variance
         inherited += self.appeal_variance @ self.tastes**2
         return (
-            self._own_variance + self._carry**2 * inherited,
-            self._carry**2 * self._shared_variance,
+            self._own_variance + self.carry**2 * inherited,
+            self.carry**2 * self._shared_variance,
         )
 
     def guess_tastes(self) -> None:
@@ -83,7 +88,7 @@ class FeatureEffects:
             total = weight.sum(axis=2, keepdims=True) + 1e-12
             centred[:, block] = patterns[:, block] - weight @ patterns[:, block] / total
         scaled = centred * np.sqrt(self.precision)[:, :, None]
-        carried = scaled * np.sqrt(self._carry)[:, :, None]
+        carried = scaled * np.sqrt(self.carry)[:, :, None]
         curvature = scaled.mT @ scaled + carried.mT @ (self._population.correlation @ carried)
         level = patterns[:, LEVEL]
         curvature += self._levels.precision[:, None, None] * level[:, :, None] * level[:, None]
@@ -96,12 +101,16 @@ class FeatureEffects:
         gradient[:, last] -= vague * self.appeal
         return gradient, curvature
 
+    def move(self, change: Floats) -> None:
+        """Add `change` to the effects."""
+        for feature, block in self.blocks.items():
+            self._likelihood.shift(feature, change[:, block])
+            self.mean[:, block] += change[:, block]
+
     def follow(self, change: Floats) -> None:
         """Move the effects with their prior mean, as far as their own data let them."""
-        step = np.clip(self._carry * change, -MAX_STEP, MAX_STEP)
-        for feature, block in self.blocks.items():
-            self._likelihood.shift(feature, step[:, block])
-        self.mean += step
+        step = np.clip(self.carry * change, -MAX_STEP, MAX_STEP)
+        self.move(step)
         self._levels.move(-(self.pull * step).sum(axis=1))
         self._levels.expect(change[:, LEVEL])
 
@@ -118,11 +127,12 @@ class FeatureEffects:
         slope = gradient - curvature * self._expected(block)
         message = shrink(slope, curvature, level, self.own_scales, feature).message
         message = self._update_shared(feature, message)
-        for taste in np.flatnonzero(self.appeal.any(axis=0)).tolist():
-            message = self._update_taste(taste, feature, message)
-        self._kin_variance[:, block] = 0
-        for index in range(len(self._offsets)):
-            message = self._update_kin(index, feature, message)
+        if feature in self.free:
+            for taste in np.flatnonzero(self.appeal.any(axis=0)).tolist():
+                message = self._update_taste(taste, feature, message)
+            self._kin_variance[:, block] = 0
+            for index in range(len(self._offsets)):
+                message = self._update_kin(index, feature, message)
 
         expected = self._expected(block)
         slope = gradient - curvature * expected
@@ -135,7 +145,7 @@ class FeatureEffects:
         self._levels.move(own.level * trusted)
         self.pull[:, block] = curvature / (curvature.sum(axis=1) + level.precision)[:, None]
         self.own[:, block] = self.mean[:, block] - expected
-        self._own_variance[:, block], self._carry[:, block] = own.variance, own.carry
+        self._own_variance[:, block], self.carry[:, block] = own.variance, own.carry
         self.gradient[:, block], self.precision[:, block], _ = own.message
 
     def _expected(self, block: slice) -> Floats:

@@ -1,17 +1,17 @@
 """An expert's network, as a TOML file states it. docs/experts.md describes the format."""
 
 import math
-import re
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
+from bnads.core.catalog import IMPRESSION
 from bnads.core.errors import InputError, unknown_name
 from bnads.core.files import PathLike, read_toml
 from bnads.core.labels import bin_labels, fold
-from bnads.core.limits import MAX_LABELS, MAX_SLATE
-from bnads.core.placements import Placement
+from bnads.core.limits import MAX_LABELS
+from bnads.core.placements import Placement, parse_placement
 
 PLACEMENT, BASE = "placement", "base"  # in a stage's rates, beside the features
 
@@ -35,6 +35,7 @@ class Expert(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         for index, (stage, rates) in enumerate(self.rates.items()):
             _check_rates(stage, rates, first=index == 0)
+        self._check_names()
         for name, edges in self.bins.items():
             if list(edges) != sorted(set(filter(math.isfinite, edges))):
                 raise ValueError(f"the bins of {name} must be rising numbers")
@@ -81,18 +82,29 @@ class Expert(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def placement_rates(self) -> dict[Placement, float]:
         """The first stage's rates by placement."""
         table = next(iter(self.rates.values()), {}).get(PLACEMENT, {})
-        return {_placement(k): rate for k, rate in table.items()} if isinstance(table, dict) else {}
+        rates = table if isinstance(table, dict) else {}
+        return {parse_placement(text, ValueError): rate for text, rate in rates.items()}
 
     def _tables(self) -> list[tuple[str, dict[str, float]]]:
         rated = [item for rates in self.rates.values() for item in rates.items()]
         tables = [(name, t) for name, t in rated if isinstance(t, dict) and name != PLACEMENT]
         return [*self.audience.items(), *tables]
 
+    def _check_names(self) -> None:
+        """Stages and features are nodes of one network, and stages are columns of a slate."""
+        taken = {PLACEMENT, BASE, IMPRESSION, "impressions", "ad", "revenue"}
+        for name in (*self.rates, *self.features):
+            if fold(name) in taken:
+                raise ValueError(f"{name!r} cannot name a stage or a feature: the name is taken")
+            taken.add(fold(name))
+
     def _check_labels(self, name: str, table: dict[str, float]) -> None:
         """Labels must be among a feature's bins or audience shares, where it has those."""
         declared = {fold(feature): tuple(shares) for feature, shares in self.audience.items()}
         declared |= {fold(feature): bin_labels(edges) for feature, edges in self.bins.items()}
         known = declared.get(fold(name), tuple(table))
+        if len(set(map(fold, table))) < len(table):
+            raise ValueError(f"a table of {name} has one label twice")
         for label in table:
             if fold(label) not in map(fold, known):
                 raise ValueError(unknown_name(f"{name} label", label, known))
@@ -110,11 +122,4 @@ def _check_rates(stage: str, rates: Rates, *, first: bool) -> None:
             if not first:
                 raise ValueError(f"placement bears only on the first stage, not on {stage}")
             for text in value:
-                _placement(text)
-
-
-def _placement(text: str) -> Placement:
-    match = re.fullmatch(r"(\d+)P(\d+)", text.strip().upper())
-    if not match or not 1 <= int(match[2]) <= int(match[1]) <= MAX_SLATE:
-        raise ValueError(f"{text!r} is not a placement such as 3P1, the first of three")
-    return Placement(int(match[1]), int(match[2]))
+                parse_placement(text, ValueError)

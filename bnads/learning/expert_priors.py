@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
-from bnads.core.arrays import Floats
-from bnads.core.errors import InputError, unknown_name
+from bnads.core.arrays import Bools, Floats
+from bnads.core.errors import InputError, listed, unknown_name
 from bnads.core.features import Feature
-from bnads.core.labels import fold
+from bnads.core.labels import BLANK, fold
 from bnads.core.placements import Placement
 from bnads.learning.cells import Cells
 from bnads.learning.expert import BASE, PLACEMENT, Expert, Rates
@@ -18,6 +18,7 @@ from bnads.network.parameters import OFF_CURVE, curve_basis
 
 _UNSTATED_SD = 0.4  # of the effect of a label that the expert left out
 _FIRM_ADS = 30.0  # that a belief counts for, so that one ad at odds with it does not undo it
+_OUTWEIGHED = 3.0
 _TRACE = 1e-3  # of a request, so that no label is impossible
 
 
@@ -52,7 +53,11 @@ def stage_priors(expert: Expert, cells: Cells) -> list[StagePrior]:
         trials /= 1 + np.exp(-prior.level)  # Later stages rest on those who got that far.
         required = features_of(expert.require, stage) | frozenset(prior.effects)
         forbidden = features_of(expert.forbid, stage)
-        priors.append(replace(prior, required=required, forbidden=forbidden))
+        # Once the log far outweighs the beliefs, ads differ as much as it says that they do.
+        firm = frozenset(
+            prior.effects if cells.impressions.sum() < _OUTWEIGHED * expert.worth else ()
+        )
+        priors.append(replace(prior, firm=firm, required=required, forbidden=forbidden))
     return priors
 
 
@@ -67,6 +72,7 @@ def _believed(expert: Expert, rates: Rates, trials: float, cells: Cells) -> Stag
         if name != PLACEMENT:
             index = _find("feature", name, [feature.name for feature in cells.features])
             rate = _by_label(cells.features[index], table)
+            _check_seen(cells, index, ~np.isnan(rate))
             sd = _sd(rate, trials * shares[index] / shares[index].sum())
             effects[index] = Belief(
                 np.nan_to_num(logit(rate) - level), np.nan_to_num(sd, nan=_UNSTATED_SD)
@@ -78,6 +84,17 @@ def _believed(expert: Expert, rates: Rates, trials: float, cells: Cells) -> Stag
     return StagePrior(
         level, level_sd, min(level_sd, StagePrior.ad_sd), _FIRM_ADS, effects, placement
     )
+
+
+def _check_seen(cells: Cells, index: int, stated: Bools) -> None:
+    """Rates for labels that the log never uses would apply to nobody."""
+    feature, states = cells.features[index], np.unique(cells.profiles[:, index])
+    seen = [feature.labels[state] for state in states if feature.labels[state] != BLANK]
+    if seen and not stated[states].any():
+        raise InputError(
+            f"The expert's rates for {feature.name} name none of the log's labels "
+            f"({listed(seen)}). Use those, or cut a number with [bins]."
+        )
 
 
 def _placement_belief(

@@ -12,7 +12,7 @@ from bnads.learning.hints import ranker_guides
 from bnads.learning.likelihood import Likelihood
 from bnads.learning.population import Population
 from bnads.learning.priors import StagePrior
-from bnads.learning.ranker import fit_ranker
+from bnads.learning.ranker import fit_ranker, withheld_variance
 from bnads.learning.stage import Stage, StageFit
 from bnads.network.parameters import PlacementEffects
 
@@ -50,8 +50,12 @@ def fit_funnel(
                 stage.add_rules()
             stage.sweep()
         guides.update()
-    fits = [stage.finish(guides.rules(index)) for index, stage in enumerate(stages)]
-    return fits, positions.result(sums(cells.placement, cells.impressions, len(cells.placements)))
+    for stage in stages:
+        stage.settle()
+    doubt = withheld_variance(cells, rows, population)
+    fits = [stage.finish(guides.rules(index), doubt) for index, stage in enumerate(stages)]
+    shown = sums(cells.placement, cells.impressions, len(cells.placements))
+    return fits, positions.result(shown, stages[0].effects)
 
 
 def _reached(cells: Cells, rows: int, stage: int) -> Likelihood:

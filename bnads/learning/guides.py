@@ -46,7 +46,7 @@ class Guides:
                 (k, rule)
                 for k, guide in enumerate(guides)
                 for rule in guide.rules
-                if all(feature in stage.effects.blocks for feature in rule.pair)
+                if all(feature in stage.effects.free for feature in rule.pair)
             ]
             for stage in stages
         ]

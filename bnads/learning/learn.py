@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnads.core.arrays import Bools, Ints, sums
+from bnads.core.arrays import Bools, Ints
 from bnads.core.catalog import IMPRESSION, Catalog
 from bnads.core.progress import Progress
 from bnads.core.threads import one_blas_thread
@@ -38,7 +38,6 @@ def learn(
     )
     progress("choosing edges")
     effects, interactions, edges = choose_edges(fits, priors, population)
-    events = [sums(cells.ad, row, len(cells.ads)) for row in (cells.impressions, *cells.yes)]
     return Parameters(
         stages=cells.stages,
         features=cells.features,
@@ -47,7 +46,7 @@ def learn(
         kin=kin,
         audience=audience,
         label_shares=shares,
-        events=np.column_stack(events),
+        events=cells.logged,
         effects=effects,
         interactions=interactions,
         placement=placement,

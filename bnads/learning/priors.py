@@ -30,5 +30,6 @@ class StagePrior:
     ad_sd_worth: float = 2.0  # the ads that this expectation counts for
     effects: dict[int, Belief] = field(default_factory=dict)
     placement: Belief | None = None  # of the curve's coefficients, then each placement's offset
+    firm: frozenset[int] = frozenset()  # of `effects`, those that hold for each ad as well
     required: frozenset[int] = frozenset()
     forbidden: frozenset[int] = frozenset()

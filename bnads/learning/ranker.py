@@ -16,6 +16,7 @@ from bnads.network.parameters import LEVEL
 
 _MOST_SHOWN = 150_000  # pairs of ad and profile that were shown; more are thinned by profile
 _NOT_SHOWN = 2  # pairs that were not shown, drawn for each that was
+_WITHHELD_SD = 0.8  # at each stage, in log-odds
 _SWEEPS = (3, 2, 2, 2)  # before the first search for rules, and after each
 
 
@@ -46,6 +47,22 @@ def fit_ranker(cells: Cells, rows: int, population: Population) -> Beliefs:
     # An ad that ran for only part of the log was not passed over in the rest.
     effects[1 : 1 + len(cells.ads), LEVEL] -= np.log(cells.running)
     return Beliefs(effects, rules)
+
+
+def withheld_variance(cells: Cells, rows: int, population: Population) -> Floats:
+    """Doubt, [row, term], about labels that an ad was kept from.
+
+    The ranker may have known that the ad fails there, and no outcome in the log can say.
+    """
+    shown = np.zeros((rows, len(population.shares)))
+    for states, block, size in zip(cells.profiles.T, population.blocks, cells.sizes, strict=True):
+        index = (cells.ad + 1) * size + states[cells.profile]
+        shown[:, block] = sums(index, cells.impressions, rows * size).reshape(rows, size)
+    expected = (
+        population.by_term(population.by_feature(shown / population.shares)) * population.shares
+    )
+    withheld = (expected > 20) & (shown < expected / 50)
+    return withheld * _WITHHELD_SD**2 / (1 + shown / 100)
 
 
 def _trials(cells: Cells) -> tuple[Ints, Ints, Floats, Floats]:

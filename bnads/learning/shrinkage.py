@@ -21,6 +21,11 @@ class ScalePrior:
     def __init__(self, blocks: int, usual: Floats) -> None:
         self._usual = usual
         self._counts = np.zeros((blocks, len(SCALES)))
+        self._fixed: dict[int, Floats] = {}
+
+    def fix(self, block: int, sd: float) -> None:
+        """Allow a block only the largest scale that is within `sd`, or else the smallest."""
+        self._fixed[block] = np.eye(len(SCALES))[max(np.count_nonzero(sd >= SCALES) - 1, 0)]
 
     def weights(self, block: int) -> Floats:
         """The prior probability of each scale."""
@@ -30,6 +35,8 @@ class ScalePrior:
 
     def posterior(self, block: int, evidence: Floats, *, learn: bool) -> Floats:
         """Each scale's probability, [scale, row], from its log `evidence` in each row."""
+        if block in self._fixed:
+            return np.broadcast_to(self._fixed[block][:, None], evidence.shape)
         likelihood = np.exp(evidence - evidence.max(axis=0))
         informed = likelihood[:, likelihood.min(axis=0) < 1 - 1e-9]
         for _ in range(_EM_STEPS if learn else 0):

@@ -40,6 +40,8 @@ def pack(content: object) -> dict[str, bytes]:
     members: dict[str, bytes] = {}
 
     def store(array: np.ndarray) -> str:
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"A {type(array).__name__} would not load again.")
         name = f"arrays/{len(members)}.npy"
         np.save(buffer := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
         members[name] = buffer.getvalue()

@@ -34,6 +34,7 @@ class Overview:
     reading: _Reading
     positions: PositionDiagnosis
     version: str
+    settings: list[str]  # in words
 
     @property
     def new_ads(self) -> list[str]:
@@ -68,7 +69,7 @@ class Overview:
             f.name for f, used in zip(parameters.features, matters, strict=True) if not used
         ]:
             notes.append(f"No effect was found of: {listed(idle)}.")
-        return [*notes, str(self.positions)]
+        return [*self.settings, *notes, str(self.positions)]
 
     def to_dict(self) -> dict[str, Any]:
         """The reading's summary, and then the rest, as plain data."""

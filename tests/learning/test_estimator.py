@@ -1,5 +1,7 @@
 """What the pooled estimator must recover, and what it must not invent, against simulated truth."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -191,3 +193,52 @@ def test_a_ranker_with_no_randomness_at_all_is_learned_from_safely():
     with np.errstate(over="raise", invalid="raise"):
         model = bnads.fit(market.show(visitors, market.best(visitors)), ads=market.ads)
     assert market.regret(visitors.head(500), model.slates(visitors.head(500))) < 0.08
+
+
+def test_position_is_told_from_a_segment_that_nearly_determines_it():
+    rng, rows = np.random.default_rng(0), []
+    for ad, fans, position in product("ab", "ab", (1, 2)):
+        shown = 49_000 if (ad == fans) == (position == 1) else 1000
+        rate = (0.2 if ad == fans else 0.05) * 0.8 ** (position - 1)
+        rows.append((ad, fans, position, shown, rng.binomial(shown, rate)))
+    model = bnads.fit(counts(rows, "ad fans position impressions click"), features=["fans"])
+    assert click(model, ["b", "a"], {"fans": "a"}) == pytest.approx([0.05, 0.16], rel=0.1)
+    low, high = model.revenue(["b", "a"], {"fans": "a"}).interval
+    assert low < 0.21 < high
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        lambda u, v, w, z: 0.85 if u and v else 0.01,
+        lambda u, v, w, z: 0.2 if u == v else 0.04,
+        lambda u, v, w, z: 1 / (1 + np.exp(3 - 1.5 * u * v - 1.5 * w * z)),
+    ],
+    ids=["a cliff", "either but not both", "two rules"],
+)
+def test_with_much_data_joint_effects_are_met(truth):
+    visitors = list(product((0, 1), repeat=4))
+    rows = [(ad, *x, 10**5, round(10**5 * truth(*x))) for ad in "ab" for x in visitors]
+    model = bnads.fit(counts(rows, "ad u v w z impressions click"), features=list("uvwz"))
+    found = [click(model, ["a"], dict(zip("uvwz", x, strict=True)))[0] for x in visitors]
+    assert found == pytest.approx([truth(*x) for x in visitors], rel=0.06)
+
+
+def test_one_mistyped_year_does_not_fade_the_whole_log(tmp_path):
+    rows = [("a", "2026-01-01", 100_000, 20_000), ("a", "2062-01-01", 1, 0)]
+    bnads.fit(counts(rows, "ad time impressions click"), half_life=np.int64(10)).save(
+        tmp_path / "m"
+    )
+    model = bnads.load(tmp_path / "m")
+    assert click(model, ["a"]) == pytest.approx([0.2], rel=0.01)
+    assert "halves every 10 days" in str(model)
+
+
+def test_an_ad_is_uncertain_for_visitors_that_it_was_kept_from():
+    rows = [(ad, credit, 50_000, 5000) for ad in "abcd" for credit in ("good", "poor")]
+    model = bnads.fit(
+        counts([*rows, ("picky", "good", 50_000, 5000)], "ad credit impressions click")
+    )
+    seen, unseen = (model.revenue(["picky"], {"credit": credit}) for credit in ("good", "poor"))
+    assert seen.interval == pytest.approx((0.098, 0.102), abs=0.001)
+    assert unseen.interval[0] < 0.03 < 0.2 < unseen.interval[1]

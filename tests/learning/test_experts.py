@@ -86,6 +86,9 @@ def test_edges_can_be_required_forbidden_and_barred(root, sample_model, written)
         ("rates.click.x = {a = 0.1}\nforbid = [['x', 'click']]", "forbidden"),
         ("rates.click.base = 0.1\nrequire = [['x', 'click']]", "Unknown feature 'x'"),
         ("rates.click.x = {a = 0.1}\nrequire = [['x', 'clik']]", "Did you mean 'click'"),
+        ("rates.revenue.base = 0.1", "name is taken"),
+        ("rates.click.Placement = {1P1 = 0.1}", "name is taken"),
+        ("rates.click.x = {a = 0.1, A = 0.2}", "twice"),
         ("bins.x = [2, 1]", "rising"),
         ("bar = ['age']", "Give a log"),
     ],
@@ -93,3 +96,19 @@ def test_edges_can_be_required_forbidden_and_barred(root, sample_model, written)
 def test_a_faulty_file_is_an_error_that_names_the_cause(written, text, cause):
     with pytest.raises(bnads.InputError, match=cause):
         bnads.fit(expert=written(text), ads=ADS)
+
+
+@pytest.mark.parametrize(("worth", "rate"), [(10**6, 0.1), (10, 0.3)])
+def test_a_belief_about_a_feature_holds_for_each_ad_as_its_worth_says(written, worth, rate):
+    rows = [(ad, u, 200, clicks) for ad in "abc" for u, clicks in (("x", 60), ("y", 20))]
+    log = pd.DataFrame(rows, columns=["ad", "u", "impressions", "click"])
+    model = bnads.fit(log, expert=written(f"worth = {worth}\nrates.click.u = {{x = 0.1, y = 0.3}}"))
+    assert model.revenue(["a"], {"u": "x"}).total == pytest.approx(rate, abs=0.02)
+
+
+def test_beliefs_and_bars_that_miss_the_log_are_not_passed_over_in_silence(written):
+    log = pd.DataFrame({"ad": "a", "age": [20, 40], "impressions": 100, "click": 5})
+    with pytest.raises(bnads.InputError, match=r"\[bins\]"):
+        bnads.fit(log, expert=written('rates.click.age = {"<30" = 0.1}'))
+    assert "no such column: agee" in str(bnads.fit(log, expert=written('bar = ["agee"]')))
+    assert "no such column" not in str(bnads.fit(log, expert=written('bar = ["AGE"]')))
