@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from struct import Struct
 from typing import TYPE_CHECKING, Any
@@ -85,7 +85,8 @@ class Vocabulary:
         self._states = [_States(feature) for feature in self.features]
         self._exact = dict(zip(self.names, enumerate(self._states), strict=True))
         self._nothing, self._shape = [UNKNOWN] * len(self.names), (1, len(self.names))
-        self._pack = Struct(f"{len(self.names)}h").pack_into  # quicker than np.array of a list
+        # Packing into an empty array is quicker than making one from a list.
+        self._pack: Callable[..., None] = Struct(f"{len(self.names)}h").pack_into
         self._columns: dict[str, int | None] = {fold(name): None for name in self.ignored}
         self._columns |= {fold(name): i for i, name in enumerate(self.names)}
 

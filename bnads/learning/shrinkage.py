@@ -25,7 +25,7 @@ class ScalePrior:
 
     def fix(self, block: int, sd: float) -> None:
         """Allow a block only the largest scale that is within `sd`, or else the smallest."""
-        self._fixed[block] = np.eye(len(SCALES))[max(np.count_nonzero(sd >= SCALES) - 1, 0)]
+        self._fixed[block] = np.eye(len(SCALES))[np.count_nonzero(sd >= SCALES[1:])]
 
     def weights(self, block: int) -> Floats:
         """The prior probability of each scale."""

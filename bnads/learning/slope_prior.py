@@ -87,7 +87,7 @@ class SlopePrior:
         design[:, :, ks[:count], ks[:count]] = scores[:, None, :, None] * self._loads[rows, :, None]
 
         whole, prior = whole.reshape(-1, size, size), prior.reshape(-1, size, size)
-        carry = np.linalg.inv(np.eye(size) + whole @ prior)
+        carry: np.ndarray = np.linalg.inv(np.eye(size) + whole @ prior)
         slope = times(carry, gradient.reshape(-1, size))
         return _Batch(slope, carry @ whole, carry, prior, design.reshape(len(rows), size, -1))
 
@@ -95,7 +95,7 @@ class SlopePrior:
         """Update the scatter, and return the coefficients' mean and covariance."""
         weighted = batch.precision @ batch.design
         information = np.tensordot(batch.design, weighted, axes=((0, 1), (0, 1)))
-        covariance = np.linalg.inv(information + self._coefficient_precision)
+        covariance: np.ndarray = np.linalg.inv(information + self._coefficient_precision)
         coefficients = covariance @ np.tensordot(batch.gradient, batch.design, axes=2)
 
         shapes, count = self._shapes[:, rows], self._scatter.shape[1]
@@ -105,7 +105,7 @@ class SlopePrior:
         squares = np.einsum("prst,rsk,rtk->pk", shapes, slope, slope) * self._scatter**2
         seen = np.einsum("prst,rstk->pk", shapes, within) * self._scatter
         self._scatter = (squares + _PRIOR_ADS * self._usual) / (seen + _PRIOR_ADS)
-        return coefficients, covariance.astype(np.float64)
+        return coefficients, covariance
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
