@@ -57,8 +57,7 @@ class Serving:
         self._remembered: dict[Hashable, Decision] = {}
         self._prefix, self._serial = os.urandom(8).hex(), count()  # of request ids
         self._room = _REMEMBERED_ROWS // planner.sizes[-1]
-        typical: dict[str, Any] = {feature.name: feature.labels[0] for feature in model.features}
-        self.decide(SlateQuestion(typical, candidates=list(model.catalog.names[1:])))
+        self._warm()
 
     def decide_quickly(self, question: SlateQuestion) -> Decision | None:
         """The decision if it is remembered or takes no time; None if it belongs in a thread."""
@@ -89,6 +88,14 @@ class Serving:
         }
         beginning = encode(shared)[:-1]
         return replace(decision.answer, request=request), beginning.join((b"", *decision.endings))
+
+    def _warm(self) -> None:
+        """Take each path once: a usual request, a dead end, and the optimizer that resolves one."""
+        typical: dict[str, Any] = {f.name: f.labels[0] for f in self.model.features}
+        names = self.model.catalog.names
+        self.decide(SlateQuestion(typical, candidates=list(names[1:])))
+        self.planner.slate(typical, candidates=names[:1])
+        self.planner.slate(typical, candidates=names[:1], optimizer="exact")
 
     def _recognise(self, question: SlateQuestion) -> tuple[Hashable, bool]:
         """A key that questions with one answer share, or None; and if every feature is known."""

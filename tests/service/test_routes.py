@@ -11,6 +11,7 @@ from pytest import approx
 import bnads
 from bnads.service.decisions import Serving
 from bnads.simulation import cards
+from bnads.slates import solve
 
 VISITOR = cards().visitors(1).row(0, named=True)
 CLICK = {"request": "r1", "ad": "gold", "event": "click"}
@@ -179,6 +180,13 @@ def test_a_request_with_little_evidence_does_not_stall_the_others(site, monkeypa
             assert (await vague).is_success
 
     asyncio.run(race())
+
+
+def test_the_code_for_dead_ends_is_compiled_before_any_request(site, monkeypatch):
+    calls, real = [], solve.bar_impossible_sizes
+    monkeypatch.setattr(solve, "bar_impossible_sizes", lambda *a: calls.append(real(*a)))
+    site.client("min_ads = 3")
+    assert calls
 
 
 def test_the_openapi_document_describes_the_real_answer(site):
