@@ -97,7 +97,9 @@ class Settling:
             # A column leaks even where --as-of or a reversal takes its event away.
             deepest = pl.max_horizontal(depth, depth_reached(self.stages))
             found.profiles = profile_columns(rows.with_columns(depth=deepest), self.profiled)
-        rows = self._as_known(pl.concat([rows, repeats], how="diagonal"), found.notes)
+        if repeats.height:
+            rows = pl.concat([rows, repeats], how="diagonal")
+        rows = self._as_known(rows, found.notes)
         self.shards.put("settled", shard, rows.drop("key", "click", "alone", "lead", strict=False))
         return found
 
