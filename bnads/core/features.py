@@ -90,6 +90,9 @@ class Vocabulary:
         self._columns: dict[str, int | None] = {fold(name): None for name in self.ignored}
         self._columns |= {fold(name): i for i, name in enumerate(self.names)}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.features, self.ignored)
+
     def __contains__(self, name: str) -> bool:
         return fold(name) in self._columns
 

@@ -64,5 +64,7 @@ def test_a_failed_update_leaves_the_file_whole(cli, sample_model_file, arguments
     assert sample_model_file.read_bytes() == before
 
 
-def test_a_model_can_be_sent_to_another_process(sample_model):
+def test_a_model_and_a_slate_can_be_sent_to_another_process(sample_model):
     assert pickle.loads(pickle.dumps(sample_model)).slate().total == sample_model.slate().total
+    slate = sample_model.slate({"credit": "good"})
+    assert pickle.loads(pickle.dumps(slate)).to_dict() == slate.to_dict()
