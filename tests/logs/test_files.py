@@ -374,19 +374,12 @@ def test_limits_are_refused(count):
         count(wide)
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding"),
-    [("Москва", "cp1251"), ("Wrocław", "cp1250"), ("東京", "shift_jis"), ("Zürich", "mac_roman")],
-)
-def test_text_in_another_code_page_is_refused(save, count, name, encoding):
-    with pytest.raises(InputError, match="Save it as UTF-8"):
-        count(save(f"ad,click\ngold,0\n{name},1\n".encode(encoding)))
-
-
-def test_western_text_is_not_taken_for_another_code_page(save, count):
+def test_windows_1252_is_read_and_reported(save, count):
     names = {"Conceição", "Pää", "“Été” – 5%", "¿Qué?", "€€€€", "Gold®Card", "Œuvre", "£5"}
     text = "ad,click\n" + "".join(f"{name},1\n" for name in sorted(names))
-    assert set(count(save(text.encode("cp1252"))).cells["ad"]) == names
+    counts = count(save(text.encode("cp1252")))
+    assert set(counts.cells["ad"]) == names
+    assert "read as Windows-1252" in str(counts.summary)
 
 
 @pytest.mark.parametrize(

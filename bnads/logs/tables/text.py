@@ -1,7 +1,6 @@
 """Bytes into text."""
 
 import io
-import re
 from pathlib import Path
 
 import charset_normalizer
@@ -11,9 +10,6 @@ from bnads.core.errors import InputError
 
 GZIP = b"\x1f\x8b"
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-# Nearly any bytes decode as Windows-1252, but other code pages give what no Western text has:
-# runs of accents or signs (Ìîñêâà), or a sign inside a word (Wroc³aw).
-_GARBLED = re.compile(r"[À-ÿ]{3}|[^\0-\x7f\xa0€•]{4}|[^\W\d][³¹¿£¥¯±¶¼¾¢¤¦§¨¬¸Ÿ‡†‰ˆ‹›ƒ„][^\W\d]")
 _BLOCK = 2**18
 _SEARCHED = 2**28  # bytes searched for the first character that is not ASCII
 
@@ -49,6 +45,6 @@ def encoding_of(path: Path, name: str) -> str:
     )
     # Bytes are seldom valid UTF-8 by chance, however odd the text that they spell.
     best = min(matches, key=lambda m: m.chaos - 2 * (m.encoding == "utf_8"), default=None)
-    if best is None or (best.encoding == "cp1252" and _GARBLED.search(str(best))):
+    if best is None:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return best.encoding
