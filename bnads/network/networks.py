@@ -17,7 +17,7 @@ from bnads.network.posterior import draw_parameters, draw_terms
 
 _DRAWS = 1000  # posterior draws behind an interval
 _COMPLETIONS = 64  # stand-ins for a visitor with unknown features, under each draw
-_DRAWN_TERMS = 2**22  # numbers drawn at a time
+_DRAWN_TERMS = 2**16  # numbers drawn at a time, so that they stay in the cache
 
 
 def kin_of(ad: Ad) -> list[Kin]:
