@@ -8,6 +8,7 @@ from glob import glob
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 from bnads.cli.app import COMMANDS
 
@@ -22,6 +23,8 @@ def scratch(tmp_path, monkeypatch, sample_model_file):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(sample_model_file, tmp_path / "model.bnads")
     monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
 
 
 def commands(block):
