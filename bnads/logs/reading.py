@@ -146,7 +146,9 @@ class Reading:
             yield next(results)
 
     def _plain_counting(self) -> Counting:
-        pending = pending_blanks(self.layout.blanks, self.layout.blank)
+        # Blanks are judged on every log so far, but only where this one has some to judge.
+        blanks = {s: self.layout.blanks[s] for s, own in self.found.blanks.items() if own.blanks}
+        pending = pending_blanks(blanks, self.layout.blank)
         return Counting(self.shards, self.layout, pending, self.held)
 
     def _read_outcomes(self) -> Counter[str]:

@@ -49,6 +49,11 @@ def test_a_longer_slate_resizes_a_log_that_states_no_sizes(count, same):
     same(update(count(first), second), count([first, second]))
 
 
+def test_a_log_with_no_blanks_is_not_asked_about_an_earlier_ones(count):
+    first, second = (pl.DataFrame({"ad": "a", "click": rows}) for rows in ([1, None, None], [0, 1]))
+    assert update(count(first), second).totals == {"impressions": 5, "click": 2}
+
+
 def test_blanks_are_judged_on_all_the_logs(count, same):
     first, second = (pl.DataFrame({"ad": "a", "click": rows}) for rows in ([0, 0, 1], [1, None]))
     same(update(count(first), second), count([first, second]))
