@@ -42,7 +42,7 @@ class NetworkForecast:
         self._groups = lru_cache(maxsize=max(_REMEMBERED // 32 // self._size, 4))(self._plan)
 
     def __call__(self, visitors: Ints) -> Floats:
-        paid, skipped = self._odds(visitors)
+        paid, skipped = self._odds.chances(visitors)
         if not skipped or not paid.size:
             return paid
         if len(visitors) == 1:
@@ -54,7 +54,7 @@ class NetworkForecast:
 
     def sampling_error(self, visitor: Ints) -> Floats | None:
         """Standard errors, [placement, ad], if one visitor's answer was sampled; else None."""
-        return self._summed(visitor)[0].error if self._odds(visitor)[1] else None
+        return self._summed(visitor)[0].error if self._odds.chances(visitor)[1] else None
 
     def _summed(self, visitors: Ints) -> list[_Answer]:
         keys = [visitor.tobytes() for visitor in visitors]

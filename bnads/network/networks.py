@@ -90,7 +90,7 @@ class Networks:
             terms = draw_terms(self.parameters, rows, placements, count, rng)
             columns = np.arange(count * len(ads))
             terms = terms._replace(placement=terms.placement[None, columns % len(ads), columns])
-            paid = Odds(terms, np.tile(depths, count), audience.sizes)(stand_ins)[0]
+            paid = Odds(terms, np.tile(depths, count), audience.sizes).chances(stand_ins)[0]
             parts.append(paid.mean(axis=0).reshape(count, -1))
         draws = np.concatenate(parts)
         # Centring on the exact answer removes the error of using a few stand-ins.

@@ -4,6 +4,7 @@ Log-odds add, so odds multiply: a visitor costs a few vector products and no exp
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,8 @@ class Odds:
         factors = np.exp(effects)
         factors[~counted, LEVEL] = _CERTAIN
         used = np.flatnonzero(self.depends.any(axis=0))
-        self._arrays = (
+        self._fill = partial(
+            _fill,
             np.ascontiguousarray(factors.transpose(2, 1, 0)).reshape(-1, stages * ads),
             np.column_stack([used, np.array(starts)[used]]),
             np.column_stack([pairs[:, 1] * ads + pairs[:, 0], pairs[:, 2:]]).astype(
@@ -63,13 +65,14 @@ class Odds:
             np.exp(terms.placement, order="C"),
         )
 
-    def __call__(self, visitors: Ints) -> tuple[Floats, int]:
+    def chances(self, visitors: Ints) -> tuple[Floats, int]:
         """Chances, [visitor, placement, ad], and the number of visitors left without them.
 
         Those visitors lack a feature that matters. Their chances are NaN.
         """
-        paid = np.empty((len(visitors), *self.shape))
-        return paid, _fill(*self._arrays, visitors, paid)
+        placements, ads = self.shape
+        paid = np.empty((len(visitors), placements, ads))
+        return paid, self._fill(visitors, paid)
 
 
 @compiled

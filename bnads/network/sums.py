@@ -41,7 +41,7 @@ class ExactSum:
             for step, states in enumerate(product(*map(range, outer))):
                 if states:
                     complete[:, :, self._unknown[: len(outer)]] = states
-                each = odds(complete.reshape(-1, features))[0].reshape(len(some), -1, size)
+                each = odds.chances(complete.reshape(-1, features))[0].reshape(len(some), -1, size)
                 weights = shares[:, :, step * len(grid) : (step + 1) * len(grid)]
                 paid[first : first + batch] += weights @ each
         return paid.reshape(-1, *odds.shape)
@@ -61,7 +61,7 @@ def sampled_sum(audience: Audience, odds: Odds, visitor: Ints) -> tuple[Floats, 
     span = max(_CHUNK // math.prod(odds.shape), 1)
     mean, square = np.zeros(odds.shape), np.zeros(odds.shape)
     for start in range(0, SAMPLES, span):
-        each = odds(complete[start : start + span])[0]
+        each = odds.chances(complete[start : start + span])[0]
         mean += each.sum(axis=0) / SAMPLES
         square += np.einsum("vpa,vpa->pa", each, each) / SAMPLES
     return mean, np.sqrt(np.maximum(square - mean**2, 0) / SAMPLES)
