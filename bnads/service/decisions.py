@@ -61,12 +61,11 @@ class Serving:
 
     def decide_quickly(self, question: SlateQuestion) -> Decision | None:
         """The decision if it is remembered or takes no time; None if it belongs in a thread."""
-        key, known = self._recognise(question)
+        key, visitor = self._recognise(question)
         if decision := self._remembered.get(key):
             return decision
-        return (
-            self._decide(question, key) if known and self._quick and not question.interval else None
-        )
+        quick = self._quick and not question.interval and UNKNOWN not in visitor.tolist()[0]
+        return self._decide(question, key) if quick else None
 
     def decide(self, question: SlateQuestion) -> Decision:
         """The decision, however long it takes."""
@@ -97,15 +96,14 @@ class Serving:
         self.planner.slate(typical, candidates=names[:1])
         self.planner.slate(typical, candidates=names[:1], optimizer="exact")
 
-    def _recognise(self, question: SlateQuestion) -> tuple[Hashable, bool]:
-        """A key that questions with one answer share, or None; and if every feature is known."""
+    def _recognise(self, question: SlateQuestion) -> tuple[Hashable, np.ndarray]:
+        """A key that questions with one answer share, or None; and the visitor's states."""
         given, eligibility = question.given or {}, self._eligibility
         visitor, notices = self.model.forecaster.vocabulary.encode(eligibility.modelled(given))
-        known = UNKNOWN not in visitor.tolist()[0]
         if self._explores or notices or question.bids or question.candidates is not None:
-            return None, known
+            return None, visitor
         kind = eligibility.kind(given) if eligibility.gates else ()
-        return (visitor.tobytes(), kind, question.interval), known
+        return (visitor.tobytes(), kind, question.interval), visitor
 
     def _decide(self, question: SlateQuestion, key: Hashable) -> Decision:
         slate = self.planner.slate(

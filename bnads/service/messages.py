@@ -117,6 +117,15 @@ async def read_body(request: Request, decoder: "msgspec.json.Decoder[Body]") -> 
         raise HTTPException(400, f"Bad body: {error}") from None
 
 
+class _Json(Response):
+    """A response that skips the general working-out of headers, which the busy route would feel."""
+
+    def __init__(self, body: bytes, status: int) -> None:
+        self.body, self.status_code, self.background = body, status, None
+        length = b"content-length", b"%d" % len(body)
+        self.raw_headers = [length, (b"content-type", b"application/json")]
+
+
 def reply(content: object, status: int = 200) -> Response:
     """A JSON response."""
-    return Response(msgspec.json.encode(content), status, media_type="application/json")
+    return _Json(msgspec.json.encode(content), status)
