@@ -20,6 +20,7 @@ from bnads.core.arrays import Floats
 from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError, MissingExtraError, listed
 from bnads.core.progress import Progress, quiet
+from bnads.core.threads import one_blas_thread
 from bnads.evaluation.metrics import log_loss
 from bnads.evaluation.offpolicy import evaluate_rows
 from bnads.evaluation.ranking import auc
@@ -41,6 +42,7 @@ def require_neural() -> None:
         raise MissingExtraError("neural") from cause
 
 
+@one_blas_thread()
 def challenge(
     log: Sources,
     ads: Source | Catalog | None = None,
