@@ -21,7 +21,7 @@ from bnads.challengers.settings import Settings
 from bnads.core.placements import placements_of
 from bnads.evaluation.ranking import accuracy, ranked
 from bnads.logs import LogOptions, read_rows
-from bnads.model import fit_counts
+from bnads.model import fit_history
 from bnads.simulation import KINDS, marketplace
 from bnads.views.figures import tidy
 from bnads.views.palette import AMBER, BLUE, GREY, NAVY
@@ -68,7 +68,7 @@ def one_log(kind, seed):
     """Every model's figures on one marketplace."""
     market = marketplace(kind, seed=seed)
     rows = read_rows(market.log(REQUESTS, knowledge=KNOWLEDGE), LogOptions())
-    network, truth = fit_counts(rows.count(), market.catalog), Truth(market)
+    network, truth = fit_history(rows.count(), market.catalog), Truth(market)
     coded = code_log(rows.frame, rows.layout, market.catalog, requests_of(rows.frame), seed)
 
     @cache

@@ -62,7 +62,7 @@ def measure(folder: Path, parts: int, *, joined: bool) -> list[str]:
     return [
         "in files of their own" if joined else "in the log",
         f"{fitted.totals['impressions']:,}",
-        f"{fitted.counts.cells.height:,}",
+        f"{fitted.history.cells.height:,}",
         f"{seconds:,.0f} s",
         f"{usage.ru_utime + usage.ru_stime:,.0f} s",
         f"{peak / 1e9:.1f} GB",

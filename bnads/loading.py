@@ -1,7 +1,8 @@
 """Opening a model file. Every command and the service come through here."""
 
 from bnads.core.files import PathLike
-from bnads.model import FORMAT, Model
+from bnads.model import Model
+from bnads.model.storage import FORMAT
 from bnads.network.archive import Archive
 
 

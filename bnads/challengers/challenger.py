@@ -13,7 +13,7 @@ from bnads.model import Content, Model
 from bnads.network.archive import Archive, fingerprint, pack
 
 if TYPE_CHECKING:
-    from bnads.logs import Counts
+    from bnads.logs import History
 
 _FOLDER = "challenger/"
 
@@ -25,7 +25,7 @@ class Challenger(Model):
     Get one from `bnads.challenge(...).models` or `bnads.load`.
     """
 
-    def __init__(self, content: Content, counts: Callable[[], Counts], clicks: ClickModel) -> None:
+    def __init__(self, content: Content, counts: Callable[[], History], clicks: ClickModel) -> None:
         super().__init__(content, counts)
         self.clicks = clicks
         table = partial(ClickTable, clicks)
@@ -34,7 +34,7 @@ class Challenger(Model):
     @classmethod
     def around(cls, network: Model, clicks: ClickModel) -> Challenger:
         """`clicks` in the place of the network's click table."""
-        return cls(network.content, lambda: network.counts, clicks)
+        return cls(network.content, lambda: network.history, clicks)
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Challenger:
@@ -45,7 +45,7 @@ class Challenger(Model):
         """Refused: a challenger learns from rows, and a model file keeps only counts."""
         raise InputError("A challenger cannot be updated. Run `bnads challenge` on all the logs.")
 
-    def refit(self, counts: Counts) -> NoReturn:
+    def refit(self, counts: History) -> NoReturn:
         """Refused, so a challenger is never scored on the rows that it learned from."""
         raise InputError(
             "This challenger was trained on some of these rows, and cannot be cross-fitted. "
@@ -61,10 +61,10 @@ class Challenger(Model):
         return f"{super().__repr__()[:-1]}, clicks by the {self.clicks.kind} challenger>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Challenger.around, (Model(self.content, lambda: self.counts), self.clicks)
+        return Challenger.around, (Model(self.content, lambda: self.history), self.clicks)
 
     def _with(self, content: Content) -> Self:
-        return type(self)(content, lambda: self.counts, self.clicks)
+        return type(self)(content, lambda: self.history, self.clicks)
 
     def _members(self) -> dict[str, bytes]:
         packed = {_FOLDER + name: data for name, data in pack(self.clicks).items()}

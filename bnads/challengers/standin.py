@@ -13,8 +13,10 @@ from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import IMPRESSION, Ad
 from bnads.core.errors import listed
 from bnads.core.features import UNKNOWN, Feature, Given, Vocabulary
+from bnads.core.forecast import Forecaster
 from bnads.core.labels import fold
 from bnads.core.placements import Placement
+from bnads.core.signals import Offers
 from bnads.network.networks import Networks
 
 if TYPE_CHECKING:
@@ -53,14 +55,14 @@ class BothVocabularies:
         return np.hstack([states, self._own.encode_table(visitors)[0]]), notices
 
 
-class StandIn:
+class StandIn(Forecaster):
     """The networks, with `clicks` in place of their click table. It reads `features`."""
 
     def __init__(
         self, networks: Networks, clicks: Clicks, features: Sequence[Feature] = ()
     ) -> None:
-        self.networks, self.clicks, self.stages = networks, clicks, networks.stages
-        self.vocabulary = BothVocabularies(networks.vocabulary, features)
+        self.networks, self.clicks = networks, clicks
+        self._vocabulary = BothVocabularies(networks.vocabulary, features)
         self._shared = len(networks.vocabulary.names)
         # For each feature that is summed over: its own column, and its own state for each label.
         self._twins: dict[int, tuple[int, Ints]] = {}
@@ -71,8 +73,19 @@ class StandIn:
                 states = [own.encode({feature.name: label})[0][0, 0] for label in feature.labels]
                 self._twins[index] = self._shared + columns[feature.name], np.array(states)
 
-    def forecast(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> StandInForecast:
+    @property
+    def stages(self) -> tuple[str, ...]:
+        return self.networks.stages
+
+    @property
+    def vocabulary(self) -> BothVocabularies:
+        return self._vocabulary
+
+    def forecast(
+        self, ads: Sequence[Ad], placements: Sequence[Placement], stage: str | None = None
+    ) -> StandInForecast:
         """Prepare to give the chance of each ad's paid event at each placement."""
+        ads = [replace(ad, pays_on=stage or ad.pays_on) for ad in ads]
         return StandInForecast(self, ads, placements)
 
     def caveats(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> tuple[str, ...]:
@@ -128,7 +141,7 @@ class StandInForecast:
             both = [*later, *(replace(ad, pays_on=first) for ad in later)]
             self._network = owner.networks.forecast(both, placements[:1])
 
-    def __call__(self, visitors: Ints) -> Floats:
+    def __call__(self, visitors: Ints, offers: Offers | None = None) -> Floats:
         paid = np.empty((len(visitors), *self._shape))
         for rows in self._alike(visitors) if paid.size else ():
             if self._owner.unknown(visitors[rows[0]]):
@@ -138,7 +151,7 @@ class StandInForecast:
                 paid[rows] = self._paid(visitors[rows])
         return paid
 
-    def sampling_error(self, visitor: Ints) -> Floats | None:
+    def sampling_error(self, visitor: Ints, offers: Offers | None = None) -> Floats | None:
         """Standard errors, [placement, ad], if one visitor's answer was sampled; else None."""
         if not self._owner.is_sampled(self._owner.unknown(visitor[0])):
             return None

@@ -27,7 +27,7 @@ from bnads.evaluation.ranking import auc
 from bnads.evaluation.result import Evaluation
 from bnads.evaluation.scoring import Subject
 from bnads.logs import LogKeywords, LogOptions, Rows, Source, Sources, read_rows
-from bnads.model import Model, fit_counts
+from bnads.model import Model, fit_history
 from bnads.slates import Policy
 
 _FEW_CLICKS = 100
@@ -68,7 +68,7 @@ def challenge(
         raise InputError(f"top must be a whole number, 1 or more, not {top!r}.")
     progress("reading the log")
     holdout = hold_out(read_rows(log, LogOptions.of(options)), seed)
-    network = fit_counts(holdout.earlier.count(), ads, progress=progress)
+    network = fit_history(holdout.earlier.count(), ads, progress=progress)
     exam = Exam(holdout, network.catalog, top, seed)
     simple = baselines(network, exam.ads, exam.past_shown, exam.past_clicks)
     simple["base-rate"].planner(policy)  # A policy that cannot hold is refused before the training.

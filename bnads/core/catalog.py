@@ -11,7 +11,7 @@ from bnads.core.labels import as_text, fold
 IMPRESSION = "impression"  # `pays_on` for an ad that pays for being shown
 
 
-class Ad(msgspec.Struct, frozen=True):
+class Ad(msgspec.Struct, frozen=True, repr_omit_defaults=True):
     """An offer that pays `bid` each time a visitor reaches the stage `pays_on`."""
 
     name: str
@@ -19,6 +19,7 @@ class Ad(msgspec.Struct, frozen=True):
     pays_on: str
     advertiser: str | None = None
     category: str | None = None
+    attributes: tuple[tuple[str, float | str], ...] = ()  # by name; those not blank
 
 
 class Catalog:

@@ -32,6 +32,7 @@ class Feature(msgspec.Struct, frozen=True):
     labels: tuple[str, ...]
     edges: tuple[float, ...] = ()
     pooled: tuple[str, ...] = ()  # rare labels that share the state OTHER
+    knots: tuple[float, ...] = ()  # of a signal that is a number; they are its first labels
 
     @classmethod
     def binned(cls, name: str, edges: Iterable[float]) -> Feature:

@@ -8,7 +8,7 @@ import polars as pl
 
 from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.threads import in_threads
-from bnads.logs import Counts, Rows
+from bnads.logs import History, Rows
 from bnads.logs.cells import cell_schema, tally
 from bnads.model import Model
 
@@ -36,7 +36,7 @@ def split(rows: Rows, folds: int) -> tuple[Rows, Ints]:
 
 def refits(model: Model, rows: Rows, fold: Ints) -> list[tuple[Ints, Model]]:
     """For each fold: its rows, and the model refitted on the other folds and its other logs."""
-    fitted, (keys, sums) = model.counts, cell_schema(rows.layout)
+    fitted, (keys, sums) = model.history, cell_schema(rows.layout)
     scored = rows.frame.select(*keys, *sums)
     besides, learned = _without(fitted, scored), _on_fitted_days(fitted, scored)
 
@@ -47,14 +47,14 @@ def refits(model: Model, rows: Rows, fold: Ints) -> list[tuple[Ints, Model]]:
     return in_threads(refit, np.flatnonzero(np.bincount(fold)).tolist())
 
 
-def _on_fitted_days(fitted: Counts, scored: pl.DataFrame) -> Bools:
+def _on_fitted_days(fitted: History, scored: pl.DataFrame) -> Bools:
     """The rows that the model may hold. Learning from other days would flatter a stale model."""
     days = fitted.cells["day"]
     held = scored["day"].is_in(days.unique().implode()).fill_null(True).to_numpy()
     return held | (days.has_nulls() or not held.any())
 
 
-def _without(fitted: Counts, scored: pl.DataFrame) -> pl.DataFrame:
+def _without(fitted: History, scored: pl.DataFrame) -> pl.DataFrame:
     """The model's cells less these rows, as far as it holds them."""
     stages, (_, sums) = fitted.layout.stages, cell_schema(fitted.layout)
     if fitted.cells["impressions"].sum() == scored["impressions"].sum():

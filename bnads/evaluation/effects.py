@@ -86,7 +86,7 @@ class _Audience:
 
     def __init__(self, model: Model, given: Given) -> None:
         self._vocabulary = vocabulary = model.networks.vocabulary
-        self._sizes, self.cells = model.sizes, model.counts.cells
+        self._sizes, self.cells = model.sizes, model.history.cells
         (self.states,), self.notices = vocabulary.encode(given)
         self.given = vocabulary.decode(self.states)
         labels = self.cells.select("ad", pl.col("^x:.*$").name.map(lambda name: name[2:]))

@@ -198,7 +198,7 @@ class Impressions:
                 f"Both policies are valued at the catalog's bids, at which the log earned "
                 f"{money(decided.sum())}. Its own revenue column says {money(stated)}."
             )
-        if loose := [s for s in self.layout.stages if self.frame[f"loose:{s}"].any()]:
+        if loose := [s for s in self.layout.stages if self.frame[f"unattributed:{s}"].any()]:
             yield (
                 f"{listed(loose)} is known only by ad and day, so the log cannot credit a policy "
                 "for showing an ad to the right visitors at that stage."

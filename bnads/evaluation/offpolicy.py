@@ -42,9 +42,9 @@ def evaluate(
     """
     target = Target.of(model, policy, slate, optimizer)
     progress("reading the log")
-    layout = model.counts.layout if isinstance(model, Model) else None
+    layout = model.history.layout if isinstance(model, Model) else None
     rows = log if isinstance(log, Rows) else read_rows(log, LogOptions.of(options), layout=layout)
-    if isinstance(model, Model) and model.counts.holds(rows):
+    if isinstance(model, Model) and model.history.holds(rows):
         folds = crossfit.fold_count(rows.frame["impressions"].to_numpy().sum())
         rows, fold = crossfit.split(rows, folds)
         progress(f"cross-fitting in {folds} folds")

@@ -14,7 +14,7 @@ from bnads.core.labels import OTHER, as_number, bin_labels, fold
 from bnads.core.limits import MAX_LABELS
 from bnads.core.placements import Placement
 from bnads.learning.delays import trials
-from bnads.logs.counts import Counts
+from bnads.logs.history import History
 from bnads.logs.layout import FeatureSpec
 
 RARE = 20  # impressions under which a label is pooled, if its feature has many
@@ -38,7 +38,7 @@ class Cells:
     impressions: Floats  # [cell]
     yes: Floats  # [stage, cell]
     trials: Floats  # [stage, cell]
-    loose: Bools  # [stage, cell]: the outcome is known by ad only, not by visitor
+    unattributed: Bools  # [stage, cell]: the outcome is known by ad only, not by visitor
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -53,7 +53,7 @@ class Cells:
 
 
 def number_cells(
-    counts: Counts,
+    counts: History,
     catalog: Catalog,
     half_life: float | None,
     stated_labels: Mapping[str, tuple[str, ...]],
@@ -78,7 +78,7 @@ def number_cells(
     placement = _ranks(logged, placements)[placement]
 
     yes = [frame[f"yes:{stage}"].to_numpy() for stage in stages]
-    loose = frame.select(f"loose:{stage}" for stage in stages).to_numpy().T
+    loose = frame.select(f"unattributed:{stage}" for stage in stages).to_numpy().T
     keys = [ad, profile, placement, *loose]
     cell, kept = _distinct(
         frame.height, keys, [len(ads), len(first), len(placements), *[2] * len(stages)]

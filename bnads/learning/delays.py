@@ -13,7 +13,7 @@ import polars as pl
 from bnads.core.arrays import Floats, Ints, sums
 from bnads.core.catalog import Catalog
 from bnads.core.labels import fold
-from bnads.logs.counts import Counts
+from bnads.logs.history import History
 from bnads.logs.tables.labels import distinct
 
 _BIN_HOURS = np.r_[1, 2, 4, 8, 16, np.arange(1, 366) * 24]  # where each bin but the first starts
@@ -22,7 +22,7 @@ _RIPE = 0.98  # Past this share of outcomes in, a no is a no, and a pending row 
 _SWEEPS = 30
 
 
-def trials(counts: Counts, catalog: Catalog) -> Floats:
+def trials(counts: History, catalog: Catalog) -> Floats:
     """Each cell's yeses, plus its noes weighed by how surely they are noes: [cell, stage]."""
     cells, stages = counts.cells, counts.layout.stages
     totals = cells.select("impressions", *(f"yes:{stage}" for stage in stages)).to_numpy()
@@ -60,7 +60,7 @@ class _Cohorts:
     ad_index: dict[str, int]  # by folded name
 
     @classmethod
-    def of(cls, counts: Counts, catalog: Catalog) -> "_Cohorts":
+    def of(cls, counts: History, catalog: Catalog) -> "_Cohorts":
         names, code = distinct(counts.cells["ad"])
         ads = {key: index for index, key in enumerate(sorted(map(fold, names)))}
         ad = np.array([ads[fold(name)] for name in names])[code]
@@ -106,13 +106,13 @@ class _Cohorts:
         return seen, np.clip((oldest - typical + 1e-6) / (oldest - youngest + 1e-6), 0, 1)
 
 
-def _ages(days: pl.DataFrame, counts: Counts) -> Floats:
+def _ages(days: pl.DataFrame, counts: History) -> Floats:
     """Rows of no known day are older than any delay."""
     ages = {
         name: (pl.max("horizon") - end).dt.total_seconds() / 3600
         for name, end in (("youngest", pl.max("last")), ("oldest", pl.min("first")))
     }
-    known = days.join(counts.ledger.group_by("day").agg(**ages), on="day", how="left")
+    known = days.join(counts.manifest.group_by("day").agg(**ages), on="day", how="left")
     return known.sort("index").select(*ages).fill_null(1e9).to_numpy()
 
 

@@ -20,7 +20,7 @@ from bnads.core.placements import Placement
 from bnads.network.diagnosis import PositionDiagnosis, Swap
 
 if TYPE_CHECKING:
-    from bnads.logs import Counts
+    from bnads.logs import History
 
 COMPARABLE = 0.25  # the largest standard error of a log ratio at which two placements compare
 SWAP_ERROR = 0.1  # the standard error that a proposed swap aims for
@@ -28,7 +28,7 @@ WELL_MIXED = 4  # ads moved enough if shuffling them would cut the variance by l
 RARE = 0.05  # the share of traffic that may lie outside the main group
 
 
-def diagnose_positions(counts: Counts) -> PositionDiagnosis:
+def diagnose_positions(counts: History) -> PositionDiagnosis:
     """Group the placements that the log can compare, and propose swaps that would join the rest."""
     shown = _traffic(counts)
     places = _placements(shown)
@@ -49,7 +49,7 @@ def diagnose_positions(counts: Counts) -> PositionDiagnosis:
     return PositionDiagnosis(groups, False, _swaps(places, names, mixed, share))
 
 
-def _traffic(counts: Counts) -> pl.DataFrame:
+def _traffic(counts: History) -> pl.DataFrame:
     """A row for each ad and placement, with the clicks to expect if position had no effect."""
     impressions, clicks = pl.col("impressions"), pl.col("clicks")
     overall = (clicks.sum() + 0.5) / (impressions.sum() + 1)

@@ -67,5 +67,5 @@ def _reached(cells: Cells, rows: int, stage: int) -> Likelihood:
         sizes = (*sizes, len(cells.placements))
     outcomes = cells.yes[stage, reached], cells.trials[stage, reached]
     return Likelihood(
-        rows, cells.ad[reached] + 1, states, sizes, outcomes, cells.loose[stage, reached]
+        rows, cells.ad[reached] + 1, states, sizes, outcomes, cells.unattributed[stage, reached]
     )

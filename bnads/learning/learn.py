@@ -13,7 +13,7 @@ from bnads.learning.expert_priors import audience_beliefs, stage_priors
 from bnads.learning.funnel import fit_funnel
 from bnads.learning.population import Population
 from bnads.learning.structure import choose_edges
-from bnads.logs.counts import Counts
+from bnads.logs.history import History
 from bnads.network.networks import kin_of
 from bnads.network.parameters import Kin, Parameters
 
@@ -22,7 +22,7 @@ _MOST_KIN = 500  # past this many, a pair of advertiser and category gets no net
 
 @one_blas_thread()
 def learn(
-    counts: Counts, catalog: Catalog, expert: Expert, half_life: float | None, progress: Progress
+    counts: History, catalog: Catalog, expert: Expert, half_life: float | None, progress: Progress
 ) -> Parameters:
     """Fit the audience network, the general network and one pooled network per ad."""
     cells = number_cells(counts, catalog, half_life, expert.labels, tuple(expert.placement_rates))

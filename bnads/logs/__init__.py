@@ -14,20 +14,34 @@ if TYPE_CHECKING:
     from bnads.logs.catalogs import default_catalog, read_catalog
     from bnads.logs.cells import tally
     from bnads.logs.counting import count_log, read_rows
-    from bnads.logs.counts import Counts
+    from bnads.logs.history import History
     from bnads.logs.rows import Rows
-    from bnads.logs.updating import update_counts
+    from bnads.logs.updating import update_history
     from bnads.logs.visitors import read_visitors
     from bnads.logs.writing import write_table
 
 __all__ = [
-    "Counts", "FeatureSpec", "Layout", "LogKeywords", "LogOptions", "Rows", "Source", "Sources",
-    "Summary", "count_log", "default_catalog", "read_catalog", "read_rows", "read_visitors",
-    "tally", "update_counts", "write_table",
+    "FeatureSpec",
+    "History",
+    "Layout",
+    "LogKeywords",
+    "LogOptions",
+    "Rows",
+    "Source",
+    "Sources",
+    "Summary",
+    "count_log",
+    "default_catalog",
+    "read_catalog",
+    "read_rows",
+    "read_visitors",
+    "tally",
+    "update_history",
+    "write_table",
 ]  # fmt: skip
 
 _HOMES = {
-    "Counts": "counts",
+    "History": "history",
     "Rows": "rows",
     "count_log": "counting",
     "default_catalog": "catalogs",
@@ -35,7 +49,7 @@ _HOMES = {
     "read_rows": "counting",
     "read_visitors": "visitors",
     "tally": "cells",
-    "update_counts": "updating",
+    "update_history": "updating",
     "write_table": "writing",
 }
 __getattr__ = lazy_names(__name__, _HOMES)

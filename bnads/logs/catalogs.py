@@ -7,7 +7,7 @@ import polars as pl
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_ADS, MAX_BID, check_limit
-from bnads.logs.counts import Counts
+from bnads.logs.history import History
 from bnads.logs.options import Source
 from bnads.logs.roles import AD, LOG, Roles, Spellings, known_names, match_roles, stage_named
 from bnads.logs.tables.batches import Batch, read_batches
@@ -91,7 +91,7 @@ def _paid(text: str, stages: Sequence[str], columns: Mapping[str, str]) -> str |
     return stage_named(text, stages, columns)
 
 
-def default_catalog(counts: Counts) -> Catalog:
+def default_catalog(counts: History) -> Catalog:
     """Every logged ad, paid on the last stage at its mean revenue per such event.
 
     An ad with no such event yet gets the mean of all ads. With no revenue at all, each bid is 1.

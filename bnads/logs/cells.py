@@ -24,7 +24,7 @@ def cell_schema(layout: Layout) -> tuple[dict[str, Any], list[str]]:
         "position": pl.Int16,
     }
     keys |= {f"x:{feature.name}": pl.Enum([]) for feature in layout.features}
-    keys |= {f"loose:{stage}": pl.Boolean for stage in layout.stages}
+    keys |= {f"unattributed:{stage}": pl.Boolean for stage in layout.stages}
     sums = [f"{kind}:{stage}" for kind in ("yes", "pending") for stage in layout.stages]
     return keys, ["impressions", *sums, "revenue"]
 

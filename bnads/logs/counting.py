@@ -4,12 +4,12 @@ import polars as pl
 
 from bnads.core.progress import Progress, quiet
 from bnads.logs.cells import tally
-from bnads.logs.counts import Counts
 from bnads.logs.delays import merge_delays
 from bnads.logs.features.labelling import raw_feature
 from bnads.logs.held import copies
+from bnads.logs.history import History
 from bnads.logs.layout import Layout
-from bnads.logs.ledger import entries, merge_entries
+from bnads.logs.manifest import entries, merge_entries
 from bnads.logs.options import LogOptions, Sources
 from bnads.logs.passes import Part
 from bnads.logs.reading import Reading, read_log
@@ -21,15 +21,15 @@ _CELLS_UNMERGED = 3_000_000
 _OPTIONAL = {"request": pl.String, "user": pl.String, "propensity": pl.Float64}
 
 
-def count_log(sources: Sources, options: LogOptions, *, progress: Progress = quiet) -> Counts:
+def count_log(sources: Sources, options: LogOptions, *, progress: Progress = quiet) -> History:
     """Check a log, choose its features, and count it."""
     with read_log(sources, options, None, progress) as reading:
         whole = count_shards(reading)
-        if (repeated := copies(whole.ledger, reading.layout)).height:
+        if (repeated := copies(whole.manifest, reading.layout)).height:
             reading.held = repeated
             whole = count_shards(reading)
-    summary = summarise(reading, whole.cells, whole.ledger, whole.found)
-    return Counts(reading.layout, whole.cells, whole.delays, whole.ledger, summary)
+    summary = summarise(reading, whole.cells, whole.manifest, whole.found)
+    return History(reading.layout, whole.cells, whole.delays, whole.manifest, summary)
 
 
 def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = None) -> Rows:
@@ -39,7 +39,7 @@ def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = 
         frame = counting.rows(0, found.notes)
     assert frame is not None  # A log with no rows was refused.
     stages = reading.layout.stages
-    ledger = merge_entries([entries(frame, stages)], stages)
+    manifest = merge_entries([entries(frame, stages)], stages)
     frame = frame.with_columns(
         *(raw_feature(cells).alias(cells.name) for cells in frame.select("^raw:(?s).*$")),
         *(pl.lit(None, kind).alias(name) for name, kind in _OPTIONAL.items() if name not in frame),
@@ -47,25 +47,25 @@ def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = 
     frame = frame.filter("new", pl.col("impressions") > 0).drop(
         "nth", "tag", "repeat", strict=False
     )
-    return Rows(reading.layout, frame, summarise(reading, frame, ledger, found), reading.horizon)
+    return Rows(reading.layout, frame, summarise(reading, frame, manifest, found), reading.horizon)
 
 
 def count_shards(reading: Reading) -> Part:
     """The counts of every shard together."""
     counting, found = reading.counting()
     cells: list[pl.DataFrame] = []
-    delays, ledgers = merge_delays([]), []
+    delays, manifests = merge_delays([]), []
     for part in reading.each_shard("counting", counting):
         cells.append(part.cells)
         if sum(map(len, cells[1:])) > _CELLS_UNMERGED:
             cells = [tally(cells, reading.layout)]
         delays = merge_delays([delays, part.delays])
-        ledgers.append(part.ledger)
+        manifests.append(part.manifest)
         found.merge(part.found)
-    ledger = merge_entries(ledgers, reading.layout.stages)
+    manifest = merge_entries(manifests, reading.layout.stages)
     return Part(
         cells[0] if len(cells) == 1 else tally(cells, reading.layout),
         delays,
-        ledger.with_columns(horizon=pl.lit(reading.horizon, INSTANT)),
+        manifest.with_columns(horizon=pl.lit(reading.horizon, INSTANT)),
         found,
     )

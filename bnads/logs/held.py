@@ -1,7 +1,7 @@
 """Recognising rows that have been counted before.
 
 What is found is a frame by file (`source`) and `day`: how many of its first rows are `held`,
-whether their outcomes have `changed`, and the `file` of the ledger that they came from.
+whether their outcomes have `changed`, and the `file` of the manifest that they came from.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import polars as pl
 
 from bnads.logs.cells import tally
 from bnads.logs.layout import Layout
-from bnads.logs.ledger import ENTRY, overlapping_days
+from bnads.logs.manifest import ENTRY, overlapping_days
 
 _SCHEMA = {
     "source": pl.UInt32,
@@ -41,8 +41,8 @@ def held_rows(rows: pl.DataFrame, held: pl.DataFrame) -> pl.Series:
     return found["held"].fill_null(0)
 
 
-def run_digests(rows: pl.DataFrame, ledger: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
-    """Digests of a shard's rows that follow those `held`, in runs as long as the ledger's entries.
+def run_digests(rows: pl.DataFrame, manifest: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    """Digests of a shard's rows that follow those `held`, in runs as long as manifest entries.
 
     Each row counts toward the shortest run that includes it, and `match_runs` adds them up.
     """
@@ -50,7 +50,7 @@ def run_digests(rows: pl.DataFrame, ledger: pl.DataFrame, held: pl.DataFrame) ->
     rank = pl.col("nth").cast(pl.Int64) + 1 - held_rows(rows, held)
     rest = rows.select(*ENTRY, day, pl.col("digest", "outcomes").cast(pl.Int64), length=rank)
     rest = rest.filter(pl.col("length") > 0).sort("length")
-    lengths = ledger.select(day, length="rows", run="rows").unique().sort("length")
+    lengths = manifest.select(day, length="rows", run="rows").unique().sort("length")
     runs = rest.join_asof(
         lengths, on="length", by="day_number", strategy="forward", check_sortedness=False
     )
@@ -59,13 +59,13 @@ def run_digests(rows: pl.DataFrame, ledger: pl.DataFrame, held: pl.DataFrame) ->
 
 
 def match_runs(
-    digests: Sequence[pl.DataFrame], ledger: pl.DataFrame, held: pl.DataFrame, layout: Layout
+    digests: Sequence[pl.DataFrame], manifest: pl.DataFrame, held: pl.DataFrame, layout: Layout
 ) -> pl.DataFrame:
-    """`held`, extended by the longest run of each file and day that the ledger knows."""
+    """`held`, extended by the longest run of each file and day that the manifest knows."""
     runs = pl.concat(digests).group_by(*ENTRY, "run").sum().sort("run")
     runs = runs.with_columns(pl.col("digest", "outcomes", "rows").cum_sum().over(ENTRY))
     days = pl.n_unique("day").over("source")
-    known = ledger.select("day", "rows", "digest", was="outcomes", file="source", days=days)
+    known = manifest.select("day", "rows", "digest", was="outcomes", file="source", days=days)
     matches = runs.join(known, on=["day", "rows", "digest"], nulls_equal=True)
     matches = matches.with_columns(changed=pl.col("outcomes") != pl.col("was"))
     if not has_ids(layout):
@@ -78,25 +78,25 @@ def match_runs(
     return found.group_by(ENTRY).agg(pl.sum("held"), pl.any("changed"), pl.min("file"))
 
 
-def copies(ledger: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def copies(manifest: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """The days of one log's files that an earlier of its files has too, row for row."""
     same = ["day", "rows", "digest", "outcomes"]
-    found = ledger.with_columns(file=pl.min("source").over(same), held="rows", changed=False)
+    found = manifest.with_columns(file=pl.min("source").over(same), held="rows", changed=False)
     convincing = _DATED & (pl.col("rows") >= _CONVINCING_ROWS) | pl.lit(has_ids(layout))
     return found.filter(pl.col("source") != pl.col("file"), convincing).select(*_SCHEMA)
 
 
 def days_within(
-    ledger: pl.DataFrame, entries: pl.DataFrame, layout: Layout
+    manifest: pl.DataFrame, entries: pl.DataFrame, layout: Layout
 ) -> list[tuple[int, date | None]]:
-    """The `entries` whose rows, to judge by the samples, are among the ledger's or include them.
+    """The `entries` whose rows, to judge by the samples, are among the manifest's or include them.
 
     Nothing less is proof, as logs that number their requests alike share some rows by chance.
     """
     if not (has_ids(layout) and layout.features):
         return []
     sample = pl.col("sample")
-    days = ledger.group_by("day").agg(held=sample.explode(), top=sample.list.max().min())
+    days = manifest.group_by("day").agg(held=sample.explode(), top=sample.list.max().min())
     found = []
     for source, day, theirs, ours, top in (
         entries.select(*ENTRY, sample).join(days, on="day", nulls_equal=True).sort(ENTRY).rows()
@@ -108,30 +108,30 @@ def days_within(
     return found
 
 
-def sample_shared(ledger: pl.DataFrame, rows: pl.DataFrame) -> bool:
-    """Whether a fair share of the rows that the ledger's samples would have kept are in them."""
-    days = ledger.group_by("day").agg(top=pl.col("sample").list.max().min())
+def sample_shared(manifest: pl.DataFrame, rows: pl.DataFrame) -> bool:
+    """Whether a fair share of the rows that the manifest's samples would have kept are in them."""
+    days = manifest.group_by("day").agg(top=pl.col("sample").list.max().min())
     low = rows.select("day", "outcomes").join(days, on="day", nulls_equal=True)
     low = low.filter(pl.col("outcomes") <= pl.col("top"))
-    hits = low["outcomes"].is_in(ledger["sample"].explode().implode()).sum()
+    hits = low["outcomes"].is_in(manifest["sample"].explode().implode()).sum()
     return hits >= max(3, len(low) / 10)
 
 
 def cells_shared(
     cells: pl.DataFrame,
-    ledger: pl.DataFrame,
+    manifest: pl.DataFrame,
     rows: pl.DataFrame,
     theirs: pl.DataFrame,
     layout: Layout,
 ) -> bool:
     """Whether, on some day, one log has no more impressions than the other in every cell."""
     sides = [cells, rows.with_columns(-pl.col("impressions"))]
-    if ledger["day"].is_null().all() != theirs["day"].is_null().all():
+    if manifest["day"].is_null().all() != theirs["day"].is_null().all():
         sides = [side.with_columns(day=pl.lit(None, pl.Date)) for side in sides]
     else:
-        days = overlapping_days(ledger, theirs)
+        days = overlapping_days(manifest, theirs)
         sides = [side.join(days, on="day", how="semi", nulls_equal=True) for side in sides]
-    both = tally([side.with_columns(pl.col("^loose:.*$") & False) for side in sides], layout)
+    both = tally([side.with_columns(pl.col("^unattributed:.*$") & False) for side in sides], layout)
     surplus = pl.col("impressions")
     within = both.group_by("day").agg((surplus > -1e-6).all() | (surplus < 1e-6).all())
     return within["impressions"].any()

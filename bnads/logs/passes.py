@@ -19,7 +19,7 @@ from bnads.logs.features.labelling import label_feature
 from bnads.logs.features.profile import Profile, depth_reached, profile_columns
 from bnads.logs.held import held_rows, run_digests
 from bnads.logs.layout import Blanks, Layout
-from bnads.logs.ledger import entries, fingerprint
+from bnads.logs.manifest import entries, fingerprint
 from bnads.logs.outcomes.events import ORPHAN, Fates
 from bnads.logs.outcomes.joining import apply_events, imply_events, join_events, other_events
 from bnads.logs.outcomes.loose import ad_totals, spread_loose
@@ -82,7 +82,7 @@ class Settling:
             return found
         rows = self.numbering.apply(rows, found.notes)
         rows = rows.with_columns(repeat=find_repeats(rows, self.roles, depth_reached(self.stages)))
-        repeats = rows.filter("repeat")  # Never counted, but the ledger knows each file whole.
+        repeats = rows.filter("repeat")  # Never counted, but the manifest knows each file whole.
         found.notes["Left out as rows that another of the log's files has too"] += repeats.height
         rows = self._grouped(rows.filter(~pl.col("repeat")), found)
         logged = [stage for stage in self.stages if stage in self.roles]
@@ -135,7 +135,7 @@ class Part:
 
     cells: pl.DataFrame
     delays: pl.DataFrame
-    ledger: pl.DataFrame
+    manifest: pl.DataFrame
     found: Findings
 
 
@@ -159,17 +159,17 @@ class Counting:
         held = rows["nth"] < held_rows(rows, self.held) if self.held.height else False
         rows = rows.with_columns(
             *labels,
-            *(pl.lit(False).alias(f"loose:{stage}") for stage in stages),
+            *(pl.lit(False).alias(f"unattributed:{stage}") for stage in stages),
             ad=by_value(rows["ad"], spelt_once),
             new=~(pl.col("repeat") | held),
         )
         rows = fingerprint(settle_funnel(rows, stages, self.pending, notes), self.layout)
         return rows if self.shares is None else spread_loose(rows, self.shares, stages)
 
-    def run_digests(self, ledger: pl.DataFrame, shard: int) -> pl.DataFrame | None:
-        """Digests to compare with the ledger of an earlier fit."""
+    def run_digests(self, manifest: pl.DataFrame, shard: int) -> pl.DataFrame | None:
+        """Digests to compare with the manifest of an earlier fit."""
         rows = self.rows(shard, Counter())
-        return None if rows is None else run_digests(rows, ledger, self.held)
+        return None if rows is None else run_digests(rows, manifest, self.held)
 
     def ad_totals(self, shard: int) -> pl.DataFrame | None:
         """Each ad's new rows, over which to spread outcomes that have no id."""

@@ -108,13 +108,13 @@ class Reading:
             blanks=added(layout.blanks, self.found.blanks),
         )
 
-    def skip_held(self, ledger: pl.DataFrame) -> None:
-        """Find the first run of rows that `ledger` holds, and then any run that follows it."""
+    def skip_held(self, manifest: pl.DataFrame) -> None:
+        """Find the first run of rows that `manifest` holds, and then any run that follows it."""
         days = {day for report in self.reports for day in report.per_day}
-        while days.intersection(ledger["day"]):
-            task = partial(self._plain_counting().run_digests, ledger)
+        while days.intersection(manifest["day"]):
+            task = partial(self._plain_counting().run_digests, manifest)
             digests = list(self.each_shard("looking for rows already held", task))
-            held = match_runs(digests, ledger, self.held, self.layout)
+            held = match_runs(digests, manifest, self.held, self.layout)
             if held["held"].sum() == self.held["held"].sum():
                 return
             self.held = held

@@ -8,10 +8,10 @@ from msgspec import structs
 
 from bnads.core.arrays import Bools
 from bnads.logs.cells import tally
-from bnads.logs.counts import Counts
 from bnads.logs.delays import count_delays
+from bnads.logs.history import History
 from bnads.logs.layout import Layout
-from bnads.logs.ledger import entries, merge_entries, stated_totals
+from bnads.logs.manifest import entries, merge_entries, stated_totals
 from bnads.logs.summary import Summary
 from bnads.logs.tables.times import INSTANT
 
@@ -20,7 +20,7 @@ from bnads.logs.tables.times import INSTANT
 class Rows:
     """A log in its own order, a row for each of its rows that has impressions.
 
-    `frame` has the columns of `Counts.cells`; `request`, `user`, `time` and `propensity` (null if
+    `frame` has the columns of `History.cells`; `request`, `user`, `time` and `propensity` (null if
     the log has none); `raw:<column>`, unbinned, for each column that plays no role; and
     `event:<kind>` for each outcome that is no stage. Its other columns serve `count`.
     """
@@ -30,17 +30,17 @@ class Rows:
     summary: Summary
     horizon: datetime | None = None  # the time up to which outcomes are known
 
-    def count(self, mask: Bools | pl.Series | None = None) -> Counts:
+    def count(self, mask: Bools | pl.Series | None = None) -> History:
         """Counts of these rows, or of those where `mask` is true."""
         part = self if mask is None else replace(self, frame=self.frame.filter(mask))
-        stages, ledger = self.layout.stages, part.ledger()
+        stages, manifest = self.layout.stages, part.manifest()
         summary = structs.replace(
-            self.summary, rows=part.frame.height, totals=stated_totals(ledger, stages)
+            self.summary, rows=part.frame.height, totals=stated_totals(manifest, stages)
         )
         cells, delays = tally(part.frame, self.layout), count_delays(part.frame, stages)
-        return Counts(self.layout, cells, delays, ledger, summary)
+        return History(self.layout, cells, delays, manifest, summary)
 
-    def ledger(self) -> pl.DataFrame:
+    def manifest(self) -> pl.DataFrame:
         """What identifies these rows, by file and day."""
-        ledger = merge_entries([entries(self.frame, self.layout.stages)], self.layout.stages)
-        return ledger.with_columns(horizon=pl.lit(self.horizon, INSTANT))
+        manifest = merge_entries([entries(self.frame, self.layout.stages)], self.layout.stages)
+        return manifest.with_columns(horizon=pl.lit(self.horizon, INSTANT))

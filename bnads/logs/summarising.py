@@ -8,7 +8,7 @@ from bnads.core.errors import InputError, listed
 from bnads.core.labels import OTHER, bin_labels
 from bnads.core.limits import MAX_LABELS
 from bnads.logs.layout import FeatureSpec
-from bnads.logs.ledger import stated_totals
+from bnads.logs.manifest import stated_totals
 from bnads.logs.outcomes.events import FATES
 from bnads.logs.passes import Findings
 from bnads.logs.reading import Reading
@@ -18,11 +18,11 @@ from bnads.logs.tables.labels import enum_labels
 
 
 def summarise(
-    reading: Reading, cells: pl.DataFrame, ledger: pl.DataFrame, found: Findings
+    reading: Reading, cells: pl.DataFrame, manifest: pl.DataFrame, found: Findings
 ) -> Summary:
     """Check the funnel's totals, and say what was read. `found` is what counting found."""
     layout, files = reading.layout, reading.files
-    totals = stated_totals(ledger, layout.stages)
+    totals = stated_totals(manifest, layout.stages)
     if cells.is_empty():
         raise InputError("The log has no impressions. Check --column impressions=NAME.")
     check_order(totals)

@@ -9,10 +9,10 @@ from bnads.core.errors import InputError
 from bnads.core.progress import Progress, quiet
 from bnads.logs.cells import tally
 from bnads.logs.counting import count_shards
-from bnads.logs.counts import Counts
 from bnads.logs.delays import merge_delays
 from bnads.logs.held import days_within
-from bnads.logs.ledger import ENTRY, by_day, overlapping_days
+from bnads.logs.history import History
+from bnads.logs.manifest import ENTRY, by_day, overlapping_days
 from bnads.logs.options import LogOptions, Sources
 from bnads.logs.outcomes.events import ORPHAN
 from bnads.logs.reading import Reading, read_log
@@ -24,45 +24,47 @@ _PART_OF_A_DAY = timedelta(hours=1)
 _RESTATE = "Pass --restate to replace those days."
 
 
-def update_counts(
-    counts: Counts,
+def update_history(
+    counts: History,
     sources: Sources,
     options: LogOptions,
     *,
     restate: bool = False,
     progress: Progress = quiet,
-) -> Counts:
+) -> History:
     """Add the rows that `counts` does not hold yet. `restate` replaces the log's days instead."""
     with read_log(sources, options, counts.layout, progress) as reading:
         if not restate:
-            reading.skip_held(counts.ledger)
+            reading.skip_held(counts.manifest)
         new = count_shards(reading)
     if restate:
-        counts = _without_days(counts, new.ledger, reading)
+        counts = _without_days(counts, new.manifest, reading)
     else:
-        _check_held(counts.ledger, new.ledger, reading)
+        _check_held(counts.manifest, new.manifest, reading)
     parts = [counts.cells, new.cells]
     if not _SIZED & reading.layout.roles.keys():
         size = pl.concat([part["ad_count"] for part in parts]).max()
         parts = [part.with_columns(ad_count=pl.lit(size, pl.Int16)) for part in parts]
     cells = tally(parts, reading.layout)
-    ledger = pl.concat([_aged(counts.ledger, reading), _filed(counts.ledger, new.ledger, reading)])
+    manifest = pl.concat(
+        [_aged(counts.manifest, reading), _filed(counts.manifest, new.manifest, reading)]
+    )
     delays = merge_delays([counts.delays, new.delays])
-    return Counts(
-        reading.layout, cells, delays, ledger, summarise(reading, cells, ledger, new.found)
+    return History(
+        reading.layout, cells, delays, manifest, summarise(reading, cells, manifest, new.found)
     )
 
 
-def _fresh(ledger: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+def _fresh(manifest: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     """The entries that bring new rows, with `held`, and the `file` that each source grew from."""
-    entries = ledger.join(reading.held, on=ENTRY, how="left", nulls_equal=True)
+    entries = manifest.join(reading.held, on=ENTRY, how="left", nulls_equal=True)
     entries = entries.with_columns(pl.col("held").fill_null(0), pl.min("file").over("source"))
     return entries.filter(pl.col("rows") > pl.col("held")).sort(ENTRY)
 
 
-def _check_held(earlier: pl.DataFrame, ledger: pl.DataFrame, reading: Reading) -> None:
+def _check_held(earlier: pl.DataFrame, manifest: pl.DataFrame, reading: Reading) -> None:
     """Refuse, or remark on, a log that revises what the model holds rather than adding to it."""
-    fresh = _fresh(ledger, reading)
+    fresh = _fresh(manifest, reading)
     unmatched = fresh.filter(pl.col("held") == 0, pl.col("day").is_not_null())
     for (source, file), days in unmatched.drop_nulls("file").group_by("source", "file"):
         for day in overlapping_days(earlier.filter(source=file), days)["day"].sort():
@@ -92,11 +94,11 @@ def _check_held(earlier: pl.DataFrame, ledger: pl.DataFrame, reading: Reading) -
         )
 
 
-def _filed(earlier: pl.DataFrame, ledger: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+def _filed(earlier: pl.DataFrame, manifest: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     """The new entries. Those of a file that has grown are filed under its old number."""
     unused = earlier.select(pl.max("source") + 1).item() or 0
     source = pl.coalesce("file", pl.col("source") + unused)
-    return _fresh(ledger, reading).with_columns(source=source).select(ledger.columns)
+    return _fresh(manifest, reading).with_columns(source=source).select(manifest.columns)
 
 
 def _aged(earlier: pl.DataFrame, reading: Reading) -> pl.DataFrame:
@@ -109,16 +111,16 @@ def _aged(earlier: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     return earlier.with_columns(horizon=pl.when(current).then(later).otherwise("horizon"))
 
 
-def _without_days(counts: Counts, ledger: pl.DataFrame, reading: Reading) -> Counts:
-    """The counts less the days that `ledger` restates."""
-    if ledger["day"].has_nulls() or counts.ledger["day"].has_nulls():
+def _without_days(counts: History, manifest: pl.DataFrame, reading: Reading) -> History:
+    """The counts less the days that `manifest` restates."""
+    if manifest["day"].has_nulls() or counts.manifest["day"].has_nulls():
         raise InputError(
             "--restate replaces days, so every row of this log and of the model's needs a time. "
             "Fit again on the whole log instead."
         )
-    days = by_day(counts.ledger).join(by_day(ledger), on="day", suffix="_now").sort("day")
-    starts_late = pl.lit(ledger["first"].min()) - pl.col("first") > _PART_OF_A_DAY
-    ends_early = pl.col("last") - pl.lit(ledger["last"].max()) > _PART_OF_A_DAY
+    days = by_day(counts.manifest).join(by_day(manifest), on="day", suffix="_now").sort("day")
+    starts_late = pl.lit(manifest["first"].min()) - pl.col("first") > _PART_OF_A_DAY
+    ends_early = pl.col("last") - pl.lit(manifest["last"].max()) > _PART_OF_A_DAY
     partial = days.filter(starts_late | ends_early, pl.col("shown_now") < pl.col("shown"))
     for day in partial.iter_rows(named=True):
         raise InputError(
@@ -131,5 +133,5 @@ def _without_days(counts: Counts, ledger: pl.DataFrame, reading: Reading) -> Cou
         f"and now hold {days['shown_now'].sum():,.0f}."
     )
     kept = ~pl.col("day").is_in(days["day"].implode())
-    cells, delays, rest = (f.filter(kept) for f in (counts.cells, counts.delays, counts.ledger))
-    return replace(counts, cells=cells, delays=delays, ledger=rest)
+    cells, delays, rest = (f.filter(kept) for f in (counts.cells, counts.delays, counts.manifest))
+    return replace(counts, cells=cells, delays=delays, manifest=rest)

@@ -90,6 +90,7 @@ class Archive:
                 f"{path} has the newer format version {header.version}, and this release reads "
                 f"up to {expected.version}. Upgrade bnads."
             )
+        self.version = header.version
 
     def content(self, kind: type[Content], folder: str = "") -> Content:
         """What `write_archive` was given as `content`, or what was `pack`ed into `folder`."""

@@ -21,6 +21,11 @@ from bnads.network.parameters import LEVEL, Parameters, term_slices
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
 
+    from bnads.core.catalog import Ad
+    from bnads.core.features import Given
+    from bnads.core.signals import GivenSignals
+    from bnads.network.networks import Networks
+
 PLACEMENT = "placement"
 _OUTCOMES = ("no", "yes")
 
@@ -33,6 +38,18 @@ class Node:
     states: tuple[str, ...]
     parents: tuple[str, ...]
     table: Floats
+
+
+def network_nodes(
+    networks: Networks,
+    ad: Ad | None,
+    given: Given | None,
+    signals: GivenSignals | None,
+    slate: Iterable[str] | None,
+) -> list[Node]:
+    """One network, with what is given fixed."""
+    visitor, _ = networks.vocabulary.encode({} if given is None else given)
+    return full_tables(networks.parameters, networks.row(ad), visitor)
 
 
 def full_tables(parameters: Parameters, row: int, visitor: Ints) -> list[Node]:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bnads.core.arrays import Floats, Ints
 from bnads.core.limits import MAX_EXACT_WORK
+from bnads.core.signals import Offers
 from bnads.network.audience import Audience
 from bnads.network.odds import Odds
 from bnads.network.sums import ExactSum, sampled_sum
@@ -41,7 +42,7 @@ class NetworkForecast:
         self._answers: dict[bytes, _Answer] = {}
         self._groups = lru_cache(maxsize=max(_REMEMBERED // 32 // self._size, 4))(self._plan)
 
-    def __call__(self, visitors: Ints) -> Floats:
+    def __call__(self, visitors: Ints, offers: Offers | None = None) -> Floats:
         paid, skipped = self._odds.chances(visitors)
         if not skipped or not paid.size:
             return paid
@@ -52,7 +53,7 @@ class NetworkForecast:
             paid[row] = answer.paid
         return paid
 
-    def sampling_error(self, visitor: Ints) -> Floats | None:
+    def sampling_error(self, visitor: Ints, offers: Offers | None = None) -> Floats | None:
         """Standard errors, [placement, ad], if one visitor's answer was sampled; else None."""
         return self._summed(visitor)[0].error if self._odds.chances(visitor)[1] else None
 

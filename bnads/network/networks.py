@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnads.core.arrays import Floats, Ints
-from bnads.core.catalog import IMPRESSION, Ad
+from bnads.core.catalog import Ad
 from bnads.core.errors import listed
 from bnads.core.features import Vocabulary
+from bnads.core.forecast import Forecaster, depths_of
 from bnads.core.labels import fold
 from bnads.core.placements import Placement
+from bnads.core.signals import Offers
 from bnads.network.inference import NetworkForecast
 from bnads.network.odds import LogOdds, Odds
 from bnads.network.parameters import GENERAL, Kin, Parameters
@@ -27,16 +29,22 @@ def kin_of(ad: Ad) -> list[Kin]:
     return [group for group in groups if any(group)]
 
 
-class Networks:
+class Networks(Forecaster):
     """One network per logged ad, and the general and kin networks that new ads start from."""
 
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self.stages = parameters.stages
-        self.vocabulary = Vocabulary(parameters.features, parameters.ignored)
+        self._vocabulary = Vocabulary(parameters.features, parameters.ignored)
         self._rows = {fold(name): row for row, name in enumerate(parameters.ads, start=1)}
         self._kin = {kin: row for row, kin in enumerate(parameters.kin, 1 + len(parameters.ads))}
-        self._depths = {stage: depth for depth, stage in enumerate((IMPRESSION, *self.stages))}
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        return self.parameters.stages
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._vocabulary
 
     def is_new(self, ad: Ad) -> bool:
         """Whether the log holds no row of this ad."""
@@ -50,9 +58,11 @@ class Networks:
             return self._rows[fold(ad.name)]
         return next((self._kin[kin] for kin in kin_of(ad) if kin in self._kin), GENERAL)
 
-    def forecast(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> NetworkForecast:
+    def forecast(
+        self, ads: Sequence[Ad], placements: Sequence[Placement], stage: str | None = None
+    ) -> NetworkForecast:
         """Prepare to give the chance of each ad's paid event at each placement."""
-        rows, depths = self._locate(ads)
+        rows, depths = self._locate(ads, stage)
         audience = self.parameters.audience
 
         def odds_of(some: Ints) -> Odds:
@@ -75,12 +85,19 @@ class Networks:
             caveats.append(f"Placements never logged are extrapolated: {listed(unlogged)}.")
         return tuple(caveats)
 
-    def draws(self, visitor: Ints, ads: Sequence[Ad], placements: Sequence[Placement]) -> Floats:
+    def draws(
+        self,
+        visitor: Ints,
+        ads: Sequence[Ad],
+        placements: Sequence[Placement],
+        offers: Offers | None = None,
+        stage: str | None = None,
+    ) -> Floats:
         """Seeded posterior draws, [draw, i], of the paid chance of ads[i] at placements[i]."""
         if not ads:
             return np.zeros((_DRAWS, 0))
         rng = np.random.default_rng(0)
-        rows, depths = self._locate(ads)
+        rows, depths = self._locate(ads, stage)
         audience = self.parameters.audience
         stand_ins = audience.sample(visitor, _COMPLETIONS if (visitor < 0).any() else 1, rng)
         step = max(_DRAWN_TERMS // self.parameters.effects.mean[rows].size, 1)
@@ -94,13 +111,13 @@ class Networks:
             parts.append(paid.mean(axis=0).reshape(count, -1))
         draws = np.concatenate(parts)
         # Centring on the exact answer removes the error of using a few stand-ins.
-        exact = self.forecast(ads, placements)(visitor)[0].diagonal()
+        exact = self.forecast(ads, placements, stage)(visitor)[0].diagonal()
         return np.minimum(draws * exact / draws.mean(axis=0), 1.0)
 
     def sample(self, seed: int) -> "Networks":
         """One posterior draw of every network."""
         return Networks(draw_parameters(self.parameters, np.random.default_rng(seed)))
 
-    def _locate(self, ads: Sequence[Ad]) -> tuple[Ints, Ints]:
+    def _locate(self, ads: Sequence[Ad], stage: str | None) -> tuple[Ints, Ints]:
         rows = np.array([self.row(ad) for ad in ads], np.intp)
-        return rows, np.array([self._depths[ad.pays_on] for ad in ads], np.intp)
+        return rows, depths_of(ads, self.stages, stage)

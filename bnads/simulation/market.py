@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Floats, Ints
+from bnads.core.forecast import depths_of
 from bnads.core.placements import placements_of
 from bnads.simulation.oracle import best_assignments, improved
 from bnads.simulation.ranker import Ranker
 from bnads.simulation.response import STAGES
 from bnads.simulation.settings import Stream, check_range, generator
 from bnads.simulation.slates import Slates, as_indexes
-from bnads.simulation.truth import Truth, depths_of
+from bnads.simulation.truth import Truth
 
 FIRST_DAY = date(2025, 3, 1)
 DAYS = 28  # that a log spans, unless told otherwise
@@ -45,7 +46,8 @@ class Marketplace(Truth):
     @property
     def ads(self) -> pl.DataFrame:
         """The catalog as a table, as `bnads.fit` takes it."""
-        return pl.DataFrame(map(msgspec.structs.asdict, self.catalog)).rename({"name": "ad"})
+        table = pl.DataFrame(map(msgspec.structs.asdict, self.catalog))
+        return table.rename({"name": "ad"}).drop("attributes")
 
     def visitors(self, count: int, seed: int = 0) -> pl.DataFrame:
         """Random visitors, a column a feature."""
@@ -139,7 +141,7 @@ class Marketplace(Truth):
 
     @cached_property
     def _depths(self) -> Ints:
-        return depths_of(self.catalog.ads)
+        return depths_of(self.catalog.ads, STAGES)
 
     @cached_property
     def _categories(self) -> Ints:

@@ -10,8 +10,10 @@ from statistics import NormalDist
 import numpy as np
 
 from bnads.core.arrays import Floats, Ints
+from bnads.core.forecast import depths_of
 from bnads.simulation.audience import one_hot
-from bnads.simulation.truth import Truth, depths_of
+from bnads.simulation.response import STAGES
+from bnads.simulation.truth import Truth
 
 _REORDERINGS = 8192
 _NOISE = 1.25  # as a multiple of the spread of the scores
@@ -22,7 +24,7 @@ class Ranker:
 
     def __init__(self, truth: Truth, slots: int, rng: np.random.Generator) -> None:
         self._truth = truth
-        self._depths = depths_of(truth.catalog.ads)
+        self._depths = depths_of(truth.catalog.ads, STAGES)
         ads, features, self._width = truth.response.effects.shape[1:]
         worth = self._log_worth(truth.audience.sample(2000, rng))
         self._usual_worth = worth.mean(0)

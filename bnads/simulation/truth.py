@@ -7,22 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from bnads.core.arrays import Floats, Ints
-from bnads.core.catalog import IMPRESSION, Ad, Catalog
+from bnads.core.catalog import Ad, Catalog
 from bnads.core.features import UNKNOWN, Vocabulary
+from bnads.core.forecast import Forecaster, depths_of
 from bnads.core.placements import Placement
+from bnads.core.signals import Offers
 from bnads.simulation.audience import Audience
 from bnads.simulation.response import STAGES, Attention, Response
 
 _BLOCK_CELLS = 60_000  # visitors x ads worked on at once, to stay in the processor's cache
 
 
-def depths_of(ads: Sequence[Ad]) -> Ints:
-    """How far down the funnel each ad pays: 0 on the impression, 1 on the click, and so on."""
-    return np.array([(IMPRESSION, *STAGES).index(ad.pays_on) for ad in ads], np.int64)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Truth:
+class Truth(Forecaster):
     """Exact stage probabilities for any ad, placement and evidence."""
 
     catalog: Catalog
@@ -38,9 +35,11 @@ class Truth:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.audience.features)
 
-    def forecast(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> "TrueForecast":
+    def forecast(
+        self, ads: Sequence[Ad], placements: Sequence[Placement], stage: str | None = None
+    ) -> "TrueForecast":
         """Prepare to answer for these ads and placements."""
-        return TrueForecast(self, ads, placements)
+        return TrueForecast(self, ads, placements, stage)
 
     def caveats(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> tuple[str, ...]:
         """The truth has none."""
@@ -82,22 +81,24 @@ class Truth:
 class TrueForecast:
     """The truth for a fixed list of ads and placements."""
 
-    def __init__(self, truth: Truth, ads: Sequence[Ad], placements: Sequence[Placement]) -> None:
+    def __init__(
+        self, truth: Truth, ads: Sequence[Ad], placements: Sequence[Placement], stage: str | None
+    ) -> None:
         self._truth = truth
         self._ads = np.array([truth.catalog.index(ad.name) for ad in ads], np.int64)
-        self._depths = depths_of(ads)
+        self._depths = depths_of(ads, STAGES, stage)
         ad_count, position = np.array(placements).reshape(-1, 2).T[:, :, None]
         looked_at = truth.attention(ad_count, position, self._ads)
         self._attention = np.where(self._depths > 0, looked_at, 1.0)  # [placement, ad]
 
-    def __call__(self, visitors: Ints) -> Floats:
+    def __call__(self, visitors: Ints, offers: Offers | None = None) -> Floats:
         chances = np.empty((len(visitors), *self._attention.shape))
         for block in self._truth.blocks(len(visitors)):
             reach = self._truth.reach(visitors[block])[:, self._depths, self._ads]
             np.multiply(reach[:, None], self._attention, out=chances[block])
         return chances
 
-    def sampling_error(self, visitor: Ints) -> Floats | None:
+    def sampling_error(self, visitor: Ints, offers: Offers | None = None) -> Floats | None:
         states = visitor.ravel()
         if not self._truth.audience.is_sampled(states):
             return None

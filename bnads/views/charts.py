@@ -123,7 +123,7 @@ def position_falls(model: Model) -> list[tuple[Placement, float | None, float]]:
 def _raw_rates(model: Model) -> dict[Placement, float]:
     """The first stage's rate at each placement, as logged."""
     rate = pl.col(f"yes:{model.stages[0]}").sum() / pl.col("impressions").sum()
-    rates = model.counts.cells.group_by("ad_count", "position").agg(rate)
+    rates = model.history.cells.group_by("ad_count", "position").agg(rate)
     return {Placement(n, k): rate for n, k, rate in rates.iter_rows()}
 
 

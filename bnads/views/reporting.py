@@ -92,7 +92,7 @@ def report(
     evaluation = spread = None
     if log is not None:
         progress("loading the log")
-        rows = read_rows(log, LogOptions.of(options), layout=model.counts.layout)
+        rows = read_rows(log, LogOptions.of(options), layout=model.history.layout)
         evaluation = evaluate(model, rows, policy=policy, optimizer=optimizer, progress=progress)
         spread = exposure(rows, ads=model.catalog)
     progress("writing the report")

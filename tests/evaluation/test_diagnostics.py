@@ -1,7 +1,7 @@
 import polars as pl
 
 from bnads.learning.diagnostics import diagnose_positions
-from bnads.logs import Counts, LogOptions, count_log
+from bnads.logs import History, LogOptions, count_log
 
 
 def diagnose(*rows):
@@ -55,4 +55,4 @@ def test_a_rare_placement_is_named_but_unsettles_nothing():
 
 def test_one_placement_or_none_has_nothing_to_settle():
     assert diagnose(("a", "1P1", 10, 1)).settled
-    assert diagnose_positions(Counts.empty(["click"])).settled
+    assert diagnose_positions(History.empty(["click"])).settled

@@ -70,7 +70,7 @@ def test_edges_can_be_required_forbidden_and_barred(root, sample_model, written)
     assert all("region" in found for found in parents(model, "apply"))
     assert not any("credit" in found for found in parents(model, "approve"))
     assert "age" not in model.network("student")
-    assert "x:age" not in model.counts.cells.columns
+    assert "x:age" not in model.history.cells.columns
     assert model.slate({"age": 20}).total == model.slate({"age": 70}).total
 
 

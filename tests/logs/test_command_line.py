@@ -21,7 +21,7 @@ def test_every_option_is_passed_on(cli, save, tmp_path):
     model = bnads.load(tmp_path / "m.bnads")
     assert model.totals == {"impressions": 3, "tap": 1, "sale": 1}
     assert model.summary.left_out == {"note": "ignored"}
-    assert model.counts.cells.select("pending:tap", "revenue").sum().row(0) == (0, 1234)
+    assert model.history.cells.select("pending:tap", "revenue").sum().row(0) == (0, 1234)
     assert "Left out as shown after --as-of: 1." in ran.out
 
 

@@ -9,7 +9,7 @@ import pytest
 import bnads
 from bnads.core.catalog import Ad, Catalog
 from bnads.learning.delays import trials
-from bnads.logs import LogOptions, update_counts
+from bnads.logs import LogOptions, update_history
 
 START, DAYS, RATE = np.datetime64("2024-03-01", "us"), 42, 0.4
 # Ad -> its advertiser, its mean delay in days, and the day when it was first shown.
@@ -87,9 +87,9 @@ def test_days_that_miss_their_late_outcomes_stay_young(applications, count):
     shown, outcomes = known(applications, end=cut)
     first = count(shown, outcomes=outcomes)
     shown, outcomes = known(applications, since=cut)
-    updated = update_counts(first, shown, LogOptions(outcomes=outcomes))
+    updated = update_history(first, shown, LogOptions(outcomes=outcomes))
     assert "--restate" in str(updated.summary)
     assert rates(updated)["slow"] == pytest.approx(rates(first)["slow"], abs=0.005)
     shown, outcomes = known(applications)
-    restated = update_counts(updated, shown, LogOptions(outcomes=outcomes), restate=True)
+    restated = update_history(updated, shown, LogOptions(outcomes=outcomes), restate=True)
     assert rates(restated) == pytest.approx(rates(count(shown, outcomes=outcomes)))

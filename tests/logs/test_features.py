@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from bnads.core.labels import BLANK, OTHER
-from bnads.logs import Counts, FeatureSpec, LogOptions, read_rows
+from bnads.logs import FeatureSpec, History, LogOptions, read_rows
 from bnads.logs.features import choosing
 from bnads.logs.features.bins import round_edges
 
@@ -53,7 +53,7 @@ def test_blanks_and_words_among_numbers_are_labels_of_their_own(log, count):
 def test_odd_labels_stay_distinct_through_saving(log, save, count):
     odd = ["NA", "1", "01", "<30", ">30", "東京", "None", "$x$", "=1+1"]
     counts = count(save(log.with_columns(region=pl.lit(pl.Series(odd)).gather(VISITOR % len(odd)))))
-    loaded = Counts.from_members(counts.to_members())
+    loaded = History.from_members(counts.to_members())
     assert set(labels(loaded, "region")) == set(odd)
     assert loaded.cells.equals(counts.cells)
 

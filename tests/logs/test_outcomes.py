@@ -149,7 +149,9 @@ def test_outcomes_by_ad_and_day_set_only_the_level(log, count):
             (cells["yes:apply"] * rate).to_list()
         )
         assert cells["revenue"].sum() == pytest.approx(rows["revenue"].sum())
-    assert counts.cells.select(pl.col("^loose:.*$")).unique().rows() == [(False, False, True)]
+    assert counts.cells.select(pl.col("^unattributed:.*$")).unique().rows() == [
+        (False, False, True)
+    ]
     assert counts.totals["approve"] == log["approve"].sum()
     assert "set its level but no feature's effect" in str(counts.summary)
 

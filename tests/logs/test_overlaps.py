@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from bnads import InputError
-from bnads.logs import LogOptions, read_rows, update_counts
+from bnads.logs import LogOptions, read_rows, update_history
 
 
 @pytest.mark.parametrize("untimed", [False, True])
@@ -15,7 +15,7 @@ def test_rows_that_two_files_share_count_once(log, count, same, untimed):
     same(counts, count(log))
     assert "another of the log's files has too: 200" in str(counts.summary)
     assert read_rows(files, LogOptions()).frame.height == 600
-    assert update_counts(counts, files[1], LogOptions()).totals == counts.totals
+    assert update_history(counts, files[1], LogOptions()).totals == counts.totals
 
 
 def test_shared_rows_meet_when_the_log_is_spilled(log, count, clean, same, monkeypatch):
@@ -40,15 +40,15 @@ def test_files_that_each_number_their_requests_from_one_all_count(make_log, log,
     time = log["time"] if timed else log["time"].dt.date()
     files = [make_log(seed=seed).drop("income").with_columns(time) for seed in (1, 2)]
     assert count(files).totals["impressions"] == 1200
-    assert update_counts(count(files[0]), files[1], LogOptions()).totals["impressions"] == 1200
+    assert update_history(count(files[0]), files[1], LogOptions()).totals["impressions"] == 1200
 
 
 def test_an_update_that_starts_inside_a_held_day_is_refused(make_log, count):
     log = make_log(days=1)
     with pytest.raises(InputError, match=r"holds some of the rows.*2024-03-10.*--restate"):
-        update_counts(count(log), log[150:], LogOptions())
+        update_history(count(log), log[150:], LogOptions())
 
 
 def test_an_update_with_the_end_of_an_undated_log_is_refused(log, count):
     with pytest.raises(InputError, match=r"holds some of the rows.*fit again"):
-        update_counts(count(log.drop("time")), log.drop("time")[150:], LogOptions())
+        update_history(count(log.drop("time")), log.drop("time")[150:], LogOptions())

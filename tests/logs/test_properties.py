@@ -16,7 +16,7 @@ from bnads.logs import (
     default_catalog,
     read_catalog,
     read_visitors,
-    update_counts,
+    update_history,
 )
 
 ODD = st.sampled_from(
@@ -112,7 +112,7 @@ def test_any_log_is_counted_once_or_refused(log, save):
     except BnadsError:
         return
     assert_sound(counts)
-    assert update_counts(counts, save(log), LogOptions()).cells.equals(counts.cells)
+    assert update_history(counts, save(log), LogOptions()).cells.equals(counts.cells)
 
 
 @quick

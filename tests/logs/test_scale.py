@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from bnads.core.errors import InputError
-from bnads.logs import LogOptions, count_log, counting, read_catalog, shards, update_counts
+from bnads.logs import LogOptions, count_log, counting, read_catalog, shards, update_history
 from bnads.logs.tables import delimited, frames
 
 
@@ -53,7 +53,7 @@ def test_a_log_that_spills_to_disk_counts_alike(parts, count, clean, same, reque
 
 def test_a_grown_log_is_known_across_shards(log, clean, count, same, spilling):
     first = count(log[:399], declared=clean.layout.features)
-    same(update_counts(first, log, LogOptions()), clean)
+    same(update_history(first, log, LogOptions()), clean)
 
 
 def test_rows_are_numbered_right_across_batches(save, count, monkeypatch):

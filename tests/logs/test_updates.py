@@ -6,14 +6,14 @@ import polars as pl
 import pytest
 
 from bnads.core.errors import InputError
-from bnads.logs import Counts, FeatureSpec, LogOptions, read_rows, update_counts
+from bnads.logs import FeatureSpec, History, LogOptions, read_rows, update_history
 
 DAY = pl.col("time").dt.date()
 
 
 def update(counts, sources, restate=False, **options):
-    saved = Counts.from_members(counts.to_members())
-    return update_counts(saved, sources, LogOptions(**options), restate=restate)
+    saved = History.from_members(counts.to_members())
+    return update_history(saved, sources, LogOptions(**options), restate=restate)
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +105,7 @@ def test_a_report_whose_last_day_has_been_revised_says_to_restate(count):
     assert update(count(report), revised, restate=True).totals == count(revised).totals
 
 
-def test_a_copy_among_the_files_of_one_fit_counts_once(log, save, count, clean, same):
+def test_a_copy_among_the_files_of_one_fit_history_once(log, save, count, clean, same):
     counts = count([save(log), save(log, "log (1).csv")])
     same(counts, clean)
     assert "log (1).csv, so nothing was added" in str(counts.summary)
@@ -150,7 +150,7 @@ def test_an_update_that_lacks_a_column_is_an_error(clean, later):
 
 def test_empty_counts_take_their_first_log(log, count, same):
     features = [FeatureSpec("credit"), FeatureSpec("income", (50_000,))]
-    found = update(Counts.empty(["click", "apply", "approve"], features), log)
+    found = update(History.empty(["click", "apply", "approve"], features), log)
     same(found, count(log, declared=features, ignore=["device"]))
 
 

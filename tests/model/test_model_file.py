@@ -30,7 +30,7 @@ def test_a_loaded_model_answers_and_saves_as_the_fitted_one(
 ):
     loaded = bnads.load(sample_model_file)
     assert loaded.slate({"age": 30}).to_dict() == sample_model.slate({"age": 30}).to_dict()
-    assert "counts" not in vars(loaded)
+    assert "history" not in vars(loaded)
     loaded.save(tmp_path / "again.bnads")
     assert (tmp_path / "again.bnads").read_bytes() == sample_model_file.read_bytes()
 
@@ -44,7 +44,7 @@ def test_the_first_released_format_opens_with_the_same_answers(root):
         assert slate.total == pytest.approx(answer["total"], rel=1e-9)
         assert slate.interval == pytest.approx(answer["interval"], rel=0.05)
     assert model.totals == answers["totals"]
-    assert model.counts.cells["impressions"].sum() == answers["totals"]["impressions"]
+    assert model.history.cells["impressions"].sum() == answers["totals"]["impressions"]
     assert model.update(root / "data/later.csv").totals["click"] > answers["totals"]["click"]
 
 
@@ -52,7 +52,7 @@ def test_counts_come_from_the_file_that_was_loaded_even_once_it_is_gone(sample_m
     sample_model.save(tmp_path / "m.bnads")
     loaded = bnads.load(tmp_path / "m.bnads")
     (tmp_path / "m.bnads").unlink()
-    assert loaded.counts.cells.equals(sample_model.counts.cells)
+    assert loaded.history.cells.equals(sample_model.history.cells)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_damaged_file_exits_2_with_the_cause(cli, sample_model_file, tmp_path,
 
 
 def test_a_newer_format_and_arrays_that_do_not_fit_are_refused(sample_model_file, tmp_path):
-    newer = rewritten(sample_model_file, tmp_path / "a", header=lambda h: h | {"version": 2})
+    newer = rewritten(sample_model_file, tmp_path / "a", header=lambda h: h | {"version": 3})
     with pytest.raises(bnads.ModelFileError, match="newer format"):
         bnads.load(newer)
 
@@ -102,7 +102,7 @@ def test_any_corruption_gives_the_same_model_or_an_error(sample_model, sample_mo
     with suppress(bnads.BnadsError):
         loaded = bnads.load(path)
         assert loaded.version == sample_model.version
-        assert loaded.counts.cells.equals(sample_model.counts.cells)
+        assert loaded.history.cells.equals(sample_model.history.cells)
 
 
 def test_a_write_killed_midway_leaves_the_old_file_whole(sample_model_file, tmp_path):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from bnads import Policy, PolicyError
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.features import Feature, Vocabulary
+from bnads.core.forecast import Forecaster
 from bnads.slates import Planner
 
 STAGES = ("click", "apply", "approve")
@@ -18,7 +19,7 @@ EVERY_TIER = pl.DataFrame({"tier": TIERS})
 _LONGEST = 12
 
 
-class Tables:
+class Tables(Forecaster):
     """A forecaster of one feature, `tier`, with no pattern across ads or placements."""
 
     stages = STAGES
@@ -38,9 +39,9 @@ class Tables:
         state = TIERS.index(tier) if tier else -1
         return self.reach[stage or ad.pays_on][state, n, k, self.columns[ad.name]]
 
-    def forecast(self, ads, placements):
+    def forecast(self, ads, placements, stage=None):
         table = [
-            [[self.chance(tier, ad, *at) for ad in ads] for at in placements]
+            [[self.chance(tier, ad, *at, stage) for ad in ads] for at in placements]
             for tier in (*TIERS, None)
         ]
         return _Forecast(np.array(table), self.error)
@@ -52,7 +53,7 @@ class Tables:
 class UnsureTables(Tables):
     """The same with a posterior, whose draws are other tables."""
 
-    def draws(self, visitor, ads, placements):
+    def draws(self, visitor, ads, placements, offers=None, stage=None):
         exact = self.forecast(ads, placements)(visitor)[0].diagonal()
         return np.linspace(0.5, 1.5, 101)[:, None] * exact
 
@@ -64,10 +65,10 @@ class _Forecast:
     def __init__(self, table, error):
         self.table, self.error = table, error
 
-    def __call__(self, visitors):
+    def __call__(self, visitors, offers=None):
         return self.table[visitors[:, 0]]
 
-    def sampling_error(self, visitor):
+    def sampling_error(self, visitor, offers=None):
         return self.error and self.error * self(visitor)[0]
 
 

@@ -157,7 +157,7 @@ def test_without_axes_a_plot_makes_a_figure_that_a_notebook_shows(model):
 
 def test_the_position_chart_has_the_logged_rates(model):
     ax = plots.plot_positions(model, ax=Figure().add_subplot())
-    pairs = model.counts.cells.to_pandas().query("ad_count == 2").groupby("position")
+    pairs = model.history.cells.to_pandas().query("ad_count == 2").groupby("position")
     assert ax.lines[0].get_ydata() == approx(pairs["yes:click"].sum() / pairs["impressions"].sum())
     adjusted = model.describe().placement_rates
     assert ax.lines[1].get_ydata() == approx([adjusted["2P1"].value, adjusted["2P2"].value])

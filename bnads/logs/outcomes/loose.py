@@ -1,7 +1,7 @@
 """Outcomes given by ad and day, with no id: they say how many, but not whose.
 
 Each ad's are spread evenly over its rows that reached the stage, and those rows are flagged
-`loose:<stage>` so that learning takes the ad's level from them and nothing else.
+`unattributed:<stage>` so that learning takes the ad's level from them and nothing else.
 """
 
 from collections import Counter
@@ -72,7 +72,7 @@ def _shares(totals: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:
         shares[f"yes:{stage}"] = _ratio(added, room)
         shares[f"pending:{stage}"] = _ratio(pl.col(f"waiting:{stage}"), room - added).clip(0, 1)
         shares[f"money:{stage}"] = _ratio(pl.col(f"money:{stage}"), added)
-        shares[f"loose:{stage}"] = added > 0
+        shares[f"unattributed:{stage}"] = added > 0
         reached = goals[stage]
     return totals.select("ad_key", **shares)
 
@@ -95,7 +95,7 @@ def spread_loose(rows: pl.DataFrame, shares: pl.DataFrame, stages: Sequence[str]
             pl.col(yes, f"stated:{stage}") + added,
             pl.min_horizontal(waiting, room - added).alias(pending),
             pl.col("revenue") + added * share[f"money:{stage}"],
-            share[f"loose:{stage}"],
+            share[f"unattributed:{stage}"],
         )
         reached = yes
     return rows

@@ -1,4 +1,4 @@
-"""The ledger: an entry for each file and day that a model holds.
+"""The manifest: an entry for each file and day that a model holds.
 
 `rows` and `digest` identify that day's rows by what they say, so a file is known again after it is
 renamed, re-saved, loaded as a DataFrame or appended to. `outcomes` does the same for what came of
@@ -71,36 +71,36 @@ def entries(rows: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:
 
 
 def merge_entries(parts: Sequence[pl.DataFrame], stages: Sequence[str]) -> pl.DataFrame:
-    """The entries of any number of shards as one ledger."""
+    """The entries of any number of shards as one manifest."""
     sums: dict[str, Any] = dict.fromkeys(("rows", "digest", "outcomes"), pl.Int64)
     sums |= {f"stated:{name}": pl.Float64 for name in ("impressions", *stages)}
     schema = {"source": pl.UInt32, "day": pl.Date, **sums, "sample": pl.List(pl.UInt32)}
     schema |= dict.fromkeys(("first", "last", "horizon"), INSTANT)
     every = pl.concat([pl.DataFrame(schema=schema), *parts])
-    ledger = every.group_by(ENTRY).agg(
+    manifest = every.group_by(ENTRY).agg(
         pl.sum(*sums),
         pl.col("sample").explode().sort().head(_SAMPLE),
         pl.min("first"),
         pl.max("last", "horizon"),
     )
-    return ledger.with_columns(pl.col(pl.Float64).round(6)).sort(ENTRY)
+    return manifest.with_columns(pl.col(pl.Float64).round(6)).sort(ENTRY)
 
 
-def stated_totals(ledger: pl.DataFrame, stages: Sequence[str]) -> dict[str, int | float]:
+def stated_totals(manifest: pl.DataFrame, stages: Sequence[str]) -> dict[str, int | float]:
     """Impressions and each stage's events. Whole totals are ints."""
     names = ("impressions", *stages)
-    totals = {name: round(float(ledger[f"stated:{name}"].sum()), 4) for name in names}
+    totals = {name: round(float(manifest[f"stated:{name}"].sum()), 4) for name in names}
     return {name: int(total) if total.is_integer() else total for name, total in totals.items()}
 
 
-def by_day(ledger: pl.DataFrame) -> pl.DataFrame:
+def by_day(manifest: pl.DataFrame) -> pl.DataFrame:
     """Each day's impressions (`shown`), and the times of its `first` and `last` rows."""
     shown = pl.sum("stated:impressions")
-    return ledger.group_by("day").agg(pl.min("first"), pl.max("last"), shown=shown)
+    return manifest.group_by("day").agg(pl.min("first"), pl.max("last"), shown=shown)
 
 
-def overlapping_days(earlier: pl.DataFrame, ledger: pl.DataFrame) -> pl.DataFrame:
-    """The days on which two ledgers cover some of the same time, with null for no known day."""
-    days = by_day(earlier).join(by_day(ledger), on="day", nulls_equal=True, suffix="_now")
+def overlapping_days(earlier: pl.DataFrame, manifest: pl.DataFrame) -> pl.DataFrame:
+    """The days on which two manifests cover some of the same time, with null for no known day."""
+    days = by_day(earlier).join(by_day(manifest), on="day", nulls_equal=True, suffix="_now")
     apart = (pl.col("first") > pl.col("last_now")) | (pl.col("last") < pl.col("first_now"))
     return days.filter(~apart.fill_null(False)).select("day")

@@ -6,24 +6,24 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-import msgspec
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import replace
 
 from bnads import logs
-from bnads.core.catalog import IMPRESSION, Ad, Catalog
-from bnads.core.errors import InputError, unknown_name
+from bnads.core.catalog import Ad, Catalog
+from bnads.core.errors import InputError
 from bnads.core.files import PathLike
-from bnads.core.labels import as_number, as_text, fold
+from bnads.core.labels import as_text
 from bnads.core.progress import Progress, quiet
 from bnads.learning.expert import Expert
 from bnads.logs import FeatureSpec, Layout, LogKeywords, LogOptions, Summary
-from bnads.network.archive import Archive, Format, fingerprint, write_archive
+from bnads.model import storage
+from bnads.model.content import Content, Settings
+from bnads.model.fitting import catalog_of, fit_content
+from bnads.network.archive import Archive, fingerprint
 from bnads.network.description import NetworkView, describe
-from bnads.network.diagnosis import PositionDiagnosis
-from bnads.network.export import Node, full_tables, to_pgmpy, write_xmlbif
+from bnads.network.export import network_nodes, to_pgmpy, write_xmlbif
 from bnads.network.networks import Networks
 from bnads.network.overview import Overview
-from bnads.network.parameters import Parameters
 from bnads.slates import Planner, Policy, Slate
 
 if TYPE_CHECKING:
@@ -32,47 +32,12 @@ if TYPE_CHECKING:
 
     from bnads.core.features import Given
     from bnads.core.forecast import Forecaster
-    from bnads.logs import Counts, Source, Sources
+    from bnads.core.signals import GivenSignals
+    from bnads.logs import History, Source, Sources
     from bnads.slates.explanation import Explanation
     from bnads.slates.planner import Seed
 
-FORMAT = Format("bnads model", 1)
-_COUNTS = "counts/"
 _PLANNERS = 32  # policies kept prepared
-
-
-class Settings(msgspec.Struct, frozen=True):
-    """What a fit was told, which every update keeps."""
-
-    expert: Expert = msgspec.field(default_factory=Expert)
-    half_life: float | None = None  # days
-    catalog_given: bool = False  # if not, the catalog follows the log
-
-    def __post_init__(self) -> None:
-        days = self.half_life
-        if days is not None:
-            if not (number := as_number(days)) or number < 0:
-                raise InputError(f"half_life must be a number of days above 0, not {days!r}.")
-            force_setattr(self, "half_life", number)
-
-    def notes(self, summary: Summary) -> list[str]:
-        """What a reader of the model should know of these settings."""
-        notes = [f"A day's weight halves every {self.half_life:g} days."] if self.half_life else []
-        if summary.sources:
-            found = set(map(fold, summary.left_out))
-            absent = [name for name in self.expert.bar if fold(name) not in found]
-            notes += [f"Barred, but the log has no such column: {name}." for name in absent]
-        return notes
-
-
-class Content(msgspec.Struct, frozen=True):
-    """All of a model but its counts."""
-
-    parameters: Parameters
-    ads: tuple[Ad, ...]
-    settings: Settings
-    summary: Summary
-    positions: PositionDiagnosis
 
 
 class Model:
@@ -81,8 +46,8 @@ class Model:
     Get one from `bnads.fit` or `bnads.load`.
     """
 
-    def __init__(self, content: Content, counts: Callable[[], Counts]) -> None:
-        self.content, self._read_counts = content, counts
+    def __init__(self, content: Content, history: Callable[[], History]) -> None:
+        self.content, self._read_history = content, history
         self.networks = Networks(content.parameters)
         self.forecaster: Forecaster = self.networks
         self.catalog = Catalog(content.ads)
@@ -173,13 +138,32 @@ class Model:
         """One ad's network, or the general one, in words and numbers."""
         return describe(self.networks, self._ad(ad))
 
-    def network(self, ad: str | None = None, given: Given | None = None) -> DiscreteBayesianNetwork:
-        """One ad's network, or the general one, with full tables. `given` fixes features first."""
-        return to_pgmpy(self._tables(ad, given))
+    def network(
+        self,
+        ad: str | None = None,
+        given: Given | None = None,
+        *,
+        signals: GivenSignals | None = None,
+        slate: Iterable[str] | None = None,
+    ) -> DiscreteBayesianNetwork:
+        """One ad's network, or the general one, with full tables.
 
-    def export(self, path: PathLike, ad: str | None = None, given: Given | None = None) -> None:
+        `given` and `signals` fix features and signals first. `slate` names the ad's neighbours.
+        """
+        return to_pgmpy(network_nodes(self.networks, self._ad(ad), given, signals, slate))
+
+    def export(
+        self,
+        path: PathLike,
+        ad: str | None = None,
+        given: Given | None = None,
+        *,
+        signals: GivenSignals | None = None,
+        slate: Iterable[str] | None = None,
+    ) -> None:
         """Write `network(ad, given)` as XMLBIF, which pgmpy and pyAgrum (as .bifxml) open."""
-        write_xmlbif(self._tables(ad, given), "general" if ad is None else str(ad), path)
+        nodes = network_nodes(self.networks, self._ad(ad), given, signals, slate)
+        write_xmlbif(nodes, "general" if ad is None else str(ad), path)
 
     def update(
         self,
@@ -199,9 +183,9 @@ class Model:
         settings = self.content.settings
         if half_life is not None:
             settings = Settings(settings.expert, half_life, settings.catalog_given)
-        counts, reading = self.counts, LogOptions.of(options)
+        history, reading = self.history, LogOptions.of(options)
         if log is not None:
-            counts = logs.update_counts(counts, log, reading, restate=restate, progress=progress)
+            history = logs.update_history(history, log, reading, restate=restate, progress=progress)
         elif reading.outcomes is not None:
             raise InputError(
                 "Outcomes alone cannot update a model, which keeps no click ids. Give those days' "
@@ -209,33 +193,31 @@ class Model:
             )
         if ads is None and settings.catalog_given:
             ads = self.catalog
-        return fit_counts(counts, ads, settings, progress, reading.decimal)
+        return fit_history(history, ads, settings, progress, reading.decimal)
 
-    def refit(self, counts: Counts) -> Model:
-        """A model with this one's catalog and settings, fitted on other counts."""
-        return fit_counts(counts, self.catalog, self.content.settings)
+    def refit(self, history: History) -> Model:
+        """A model with this one's catalog and settings, fitted on another history."""
+        return fit_history(history, self.catalog, self.content.settings)
 
     def with_ads(self, ads: Source | Catalog, *, decimal: str | None = None) -> Self:
         """The same networks under another catalog: new bids, and ads that come and go."""
         settings = replace(self.content.settings, catalog_given=True)
-        catalog = _catalog(ads, Layout(self.stages, roles=self.summary.roles), decimal)
+        catalog = catalog_of(ads, Layout(self.stages, roles=self.summary.roles), decimal)
         return self._with(replace(self.content, ads=catalog.ads, settings=settings))
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically."""
-        write_archive(path, FORMAT, self.content, self._members())
+        storage.write_model(path, self.content, self._members())
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Model:
-        """The model in an open file. Its counts are read only when something needs them."""
-        return Model(
-            archive.content(Content), lambda: logs.Counts.from_members(archive.extras(_COUNTS))
-        )
+        """The model in an open file. Its history is read only when something needs it."""
+        return Model(storage.read_content(archive), lambda: storage.read_history(archive))
 
     @cached_property
-    def counts(self) -> Counts:
-        """The counted log, which updates add to."""
-        return self._read_counts()
+    def history(self) -> History:
+        """The logs so far, which updates add to."""
+        return self._read_history()
 
     @property
     def totals(self) -> dict[str, int | float]:
@@ -275,15 +257,15 @@ class Model:
         return self.overview._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (self.content, self.counts)
+        return _rebuilt, (self.content, self.history)
 
     def _with(self, content: Content) -> Self:
         """This model with other content. A subclass keeps its own parts."""
-        return type(self)(content, lambda: self.counts)
+        return type(self)(content, lambda: self.history)
 
     def _members(self) -> dict[str, bytes]:
         """What the file holds beside the content."""
-        return {_COUNTS + name: data for name, data in self.counts.to_members().items()}
+        return storage.history_members(self.history)
 
     def _ad(self, name: str | None) -> Ad | None:
         """A catalog ad, or one that was logged and is not served, and so pays nothing."""
@@ -295,10 +277,6 @@ class Model:
             if name in self.catalog or self.networks.is_new(unserved)
             else unserved
         )
-
-    def _tables(self, ad: str | None, given: Given | None) -> list[Node]:
-        visitor, _ = self.networks.vocabulary.encode({} if given is None else given)
-        return full_tables(self.content.parameters, self.networks.row(self._ad(ad)), visitor)
 
 
 def fit(
@@ -321,42 +299,24 @@ def fit(
     declared = [FeatureSpec(*feature) for feature in sorted(beliefs.features.items())]
     reading = LogOptions.of({**options, "declared": declared, "barred": beliefs.bar})
     if log is not None:
-        counts = logs.count_log(log, reading, progress=progress)
+        history = logs.count_log(log, reading, progress=progress)
     elif beliefs.rates and ads is not None:
-        counts = logs.Counts.empty(beliefs.rates, declared)
+        history = logs.History.empty(beliefs.rates, declared)
     else:
         raise InputError("Give a log, or else both an expert's rates and a catalog of ads.")
-    return fit_counts(counts, ads, settings, progress, reading.decimal)
+    return fit_history(history, ads, settings, progress, reading.decimal)
 
 
-def fit_counts(
-    counts: Counts,
+def fit_history(
+    history: History,
     ads: Source | Catalog | None = None,
     settings: Settings | None = None,
     progress: Progress = quiet,
     decimal: str | None = None,
 ) -> Model:
-    """Learn from a log that has been counted."""
-    settings = replace(settings or Settings(), catalog_given=ads is not None)
-    catalog = logs.default_catalog(counts) if ads is None else _catalog(ads, counts.layout, decimal)
-    if settings.half_life and counts.cells.height and counts.cells["day"].is_null().all():
-        raise InputError("A half-life needs dates. Name their column with --column time=NAME.")
-    progress("loading pgmpy")
-    from bnads.learning.diagnostics import diagnose_positions
-    from bnads.learning.learn import learn
-
-    parameters = learn(counts, catalog, settings.expert, settings.half_life, progress)
-    positions = diagnose_positions(counts)
-    return _rebuilt(Content(parameters, catalog.ads, settings, counts.summary, positions), counts)
+    """Learn from a log that has been read."""
+    return _rebuilt(fit_content(history, ads, settings or Settings(), progress, decimal), history)
 
 
-def _rebuilt(content: Content, counts: Counts) -> Model:
-    return Model(content, lambda: counts)
-
-
-def _catalog(ads: Source | Catalog, layout: Layout, decimal: str | None = None) -> Catalog:
-    if isinstance(ads, Catalog):
-        for stage in {ad.pays_on for ad in ads} - {IMPRESSION, *layout.stages}:
-            raise InputError(f"In the catalog: {unknown_name('stage', stage, layout.stages)}")
-        return ads
-    return logs.read_catalog(ads, layout.stages, columns=layout.roles, decimal=decimal)
+def _rebuilt(content: Content, history: History) -> Model:
+    return Model(content, lambda: history)
