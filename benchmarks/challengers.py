@@ -16,7 +16,6 @@ from benchmarks.publish import markdown_table, publish, save_chart
 from bnads.challengers.challenger import Challenger
 from bnads.challengers.examples import code_log
 from bnads.challengers.fitting import fit_clicks
-from bnads.challengers.holdout import requests_of
 from bnads.challengers.settings import Settings
 from bnads.core.placements import placements_of
 from bnads.evaluation.ranking import accuracy, ranked
@@ -69,7 +68,7 @@ def one_log(kind, seed):
     market = marketplace(kind, seed=seed)
     rows = read_rows(market.log(REQUESTS, knowledge=KNOWLEDGE), LogOptions())
     network, truth = fit_history(rows.count(), market.catalog), Truth(market)
-    coded = code_log(rows.frame, rows.layout, market.catalog, requests_of(rows.frame), seed)
+    coded = code_log(rows, market.catalog, seed)
 
     @cache
     def trained(model, settings):

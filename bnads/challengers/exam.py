@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from bnads.challengers.examples import ads_of, outcomes_of
-from bnads.challengers.holdout import Holdout, requests_of
-from bnads.core.arrays import Floats, Ints
+from bnads.challengers.examples import ads_named, outcomes_of
+from bnads.challengers.holdout import Holdout
+from bnads.core.arrays import Floats, Ints, sums
 from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError
 from bnads.core.forecast import Forecaster
@@ -18,6 +18,7 @@ from bnads.evaluation.impressions import Impressions
 from bnads.evaluation.intervals import Z
 from bnads.evaluation.metrics import log_loss
 from bnads.evaluation.ranking import Accuracy, Spread, accuracy, ranked, spread
+from bnads.logs.arrays import RowArrays
 
 _LISTED_CELLS = 2_000_000  # requests x ads that are ranked
 _MAX_RARITY = 10  # the most that a click weighs, beside one on an ad shown as often as the mean
@@ -35,19 +36,19 @@ class Exam:
     """Arrays are [later row] unless they say otherwise."""
 
     def __init__(self, holdout: Holdout, catalog: Catalog, top: int, seed: int) -> None:
-        earlier, later, layout = holdout.earlier.frame, holdout.later.frame, holdout.later.layout
-        self._stage, self._top, self._seed = layout.stages[0], top, seed
-        logged = ads_of(pl.concat([earlier.select("ad"), later.select("ad")]), catalog)[0]
-        self.ads = Catalog(replace(ad, pays_on=self._stage) for ad in {*catalog, *logged})
+        stages = holdout.later.layout.stages
+        self._stage, self._top, self._seed = stages[0], top, seed
+        ads = pl.concat([part.frame.select("ad") for part in (holdout.earlier, holdout.later)])
+        names = RowArrays(ads, stages, catalog.names).names
+        self.ads = Catalog(replace(ad, pays_on=self._stage) for ad in ads_named(names, catalog))
         self._rows = Impressions(holdout.later, self.ads)
-        self._request = requests_of(later)
-        self.shown, self.clicks = outcomes_of(later, layout)
+        self._request = self._rows.request
+        self.shown, self.clicks = outcomes_of(self._rows)
         if not self.shown.any():
             raise InputError(f"Every later {self._stage} is still pending. Try again with --as-of.")
-        past = Impressions(holdout.earlier, self.ads).ad
+        past = RowArrays(holdout.earlier.frame, stages, self.ads.names)
         self.past_shown, self.past_clicks = (  # [ad]
-            np.bincount(past, column, len(self.ads)).astype(np.float64)
-            for column in outcomes_of(earlier, layout)
+            sums(past.ad, column, len(self.ads)) for column in outcomes_of(past)
         )
         self._placement = Placement(int(np.bincount(self._rows.ad_count).argmax()), 1)
         self._listed, self._list_clicks = self._lists()

@@ -1,5 +1,7 @@
 """From a checked log to the examples that a challenger learns from."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
@@ -10,34 +12,31 @@ from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.features import Vocabulary
 from bnads.core.labels import BLANK, fold
-from bnads.logs import Layout
+from bnads.logs import Layout, Rows
+from bnads.logs.arrays import RowArrays
 
 _CONTEXT = 40  # the commonest labels, which make up LinUCB's context
 
 
-def outcomes_of(frame: pl.DataFrame, layout: Layout) -> tuple[Floats, Floats]:
+def outcomes_of(log: RowArrays) -> tuple[Floats, Floats]:
     """Each row's impressions whose first stage is known, and its clicks."""
-    stage = layout.stages[0]
-    clicks = frame[f"yes:{stage}"].to_numpy()
-    return np.maximum((frame["impressions"] - frame[f"pending:{stage}"]).to_numpy(), clicks), clicks
+    clicks, pending = log.reached[1], log.frame[f"pending:{log.stages[0]}"].to_numpy()
+    return np.maximum(log.impressions - pending, clicks), clicks
 
 
-def ads_of(frame: pl.DataFrame, catalog: Catalog) -> tuple[list[Ad], Ints]:
-    """The ads in the rows, as the catalog describes them, and each row's index among them."""
-    cells = frame["ad"].cast(pl.String)
-    names = cells.unique().sort()
-    ads = [catalog[name] if name in catalog else Ad(name, 0, IMPRESSION) for name in names]
-    return ads, cells.replace_strict(names, range(len(names))).to_numpy()
+def ads_named(names: Iterable[str], catalog: Catalog) -> list[Ad]:
+    """The ads as the catalog describes them. One that it lacks pays nothing."""
+    return [catalog[name] if name in catalog else Ad(name, 0, IMPRESSION) for name in names]
 
 
-def code_log(
-    frame: pl.DataFrame, layout: Layout, catalog: Catalog, request: Ints, seed: int
-) -> tuple[Coding, Examples]:
+def code_log(rows: Rows, catalog: Catalog, seed: int) -> tuple[Coding, Examples]:
     """Learn a coding from these rows alone, and apply it to them."""
+    frame, layout = rows.frame, rows.layout
+    log = RowArrays(frame, layout.stages)
     visitors = _visitors(frame, layout)
     columns = learn_columns(visitors, {f.name: f.edges for f in layout.features if f.edges})
     states = Vocabulary(columns.features).encode_table(visitors)[0]
-    ads, ad = ads_of(frame, catalog)
+    ads = ads_named(log.names, catalog)
     tags, ad_tags = np.unique([tag_names(ad) for ad in ads], return_inverse=True)
     coding = Coding(
         columns,
@@ -47,12 +46,10 @@ def code_log(
         sizes=tuple(frame["ad_count"].unique().sort()),
         context=_context(columns, states),
     )
-    shown, clicks = outcomes_of(frame, layout)
-    position, size = (
-        frame[name].cast(pl.Int32).to_numpy() - 1 for name in ("position", "ad_count")
-    )
-    folds = _folds(request, clicks, np.random.default_rng(seed))
-    return coding, Examples(states, ad, position, size, shown, clicks, folds, 1 / (size + 1))
+    shown, clicks = outcomes_of(log)
+    position, size = log.position.astype(np.int32) - 1, log.ad_count.astype(np.int32) - 1
+    folds = _folds(log.request, clicks, np.random.default_rng(seed))
+    return coding, Examples(states, log.ad, position, size, shown, clicks, folds, 1 / (size + 1))
 
 
 def _visitors(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -74,6 +71,5 @@ def _context(columns: Columns, states: Ints) -> Ints:
 
 def _folds(request: Ints, clicks: Floats, rng: np.random.Generator) -> Ints:
     """Whole requests dealt out at random, those with clicks first so that every fold gets some."""
-    request = np.unique(request, return_inverse=True)[1]
     unclicked = np.bincount(request, clicks) == 0
     return (np.argsort(rng.random(len(unclicked)) + unclicked).argsort() % FOLDS)[request]

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Bools, Ints
-from bnads.core.distinct import distinct_rows
 from bnads.core.errors import InputError
 from bnads.logs import Rows
+from bnads.logs.arrays import RowArrays
 
 LATER_SHARE = 0.2  # of the requests
 _ROLES = ("request", "user", "time", "ad", "ad_count", "position", "impressions")
@@ -26,7 +26,7 @@ class Holdout:
 def hold_out(rows: Rows, seed: int) -> Holdout:
     """The latest fifth of the requests, or a seeded fifth if their times do not tell them apart."""
     rows = replace(rows, frame=_in_canonical_order(rows.frame))
-    request = requests_of(rows.frame)
+    request = RowArrays(rows.frame, rows.layout.stages).request
     if not request.any():
         raise InputError("A challenge needs at least two requests: one to learn, one to score.")
     moment = pl.coalesce("time", pl.col("day").cast(rows.frame["time"].dtype)).dt.epoch()
@@ -39,12 +39,6 @@ def hold_out(rows: Rows, seed: int) -> Holdout:
     later = _last_share(order, request)
     parts = (replace(rows, frame=rows.frame.filter(part)) for part in (~later, later))
     return Holdout(next(parts), next(parts), by_time)
-
-
-def requests_of(frame: pl.DataFrame) -> Ints:
-    """Each row's request, numbered from 0. A row with no id is a request of its own."""
-    alone = np.where(frame["request"].is_null().to_numpy(), np.arange(frame.height), -1)
-    return distinct_rows(frame["request"], alone)[1]
 
 
 def _last_share(order: Ints, request: Ints) -> Bools:

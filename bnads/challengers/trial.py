@@ -13,7 +13,7 @@ from bnads.challengers.challenger import Challenger
 from bnads.challengers.clicks import KINDS
 from bnads.challengers.exam import Exam
 from bnads.challengers.examples import code_log
-from bnads.challengers.holdout import Holdout, hold_out, requests_of
+from bnads.challengers.holdout import Holdout, hold_out
 from bnads.challengers.result import Challenge, Score
 from bnads.challengers.settings import Settings
 from bnads.core.arrays import Floats
@@ -100,8 +100,7 @@ def train_challengers(
     """Both challengers, trained on the rows that `network` was fitted on."""
     from bnads.challengers.fitting import fit_clicks  # It loads JAX.
 
-    request = requests_of(rows.frame)
-    coding, examples = code_log(rows.frame, rows.layout, network.catalog, request, settings.seed)
+    coding, examples = code_log(rows, network.catalog, settings.seed)
     return {
         kind: Challenger.around(network, fit_clicks(kind, coding, examples, settings, progress))
         for kind in KINDS

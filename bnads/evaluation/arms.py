@@ -30,7 +30,8 @@ def read_arms(log: Impressions, by: str) -> tuple[list[str], Ints]:
     if len(keys) < 2:
         raise InputError(f"{by} is {written[0]!r} on every row, so there are no arms to compare.")
     arm = np.array([keys.index(fold(label)) for label in written])[kind]
-    if log.request is not None and len(distinct_rows(log.request, arm)[0]) > log.request.max() + 1:
+    request = log.known_request
+    if request is not None and len(distinct_rows(request, arm)[0]) > request.max() + 1:
         raise InputError(f"{by} varies within a request. Give the column that names each arm.")
     return [spelling[key] for key in keys], arm
 
@@ -49,8 +50,8 @@ def compare_arms(
 def _units(log: Impressions) -> Ints | None:
     """Tests assign users to arms, and one user's requests are alike, so users are resampled."""
     user: pl.Series = log.frame["user"]
-    if log.request is None or user.n_unique() < _ENOUGH_USERS:
-        return log.request
+    if log.known_request is None or user.n_unique() < _ENOUGH_USERS:
+        return log.known_request
     return distinct_rows(user, np.where(user.is_null().to_numpy(), log.request, 0))[1]
 
 

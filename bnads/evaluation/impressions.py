@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,16 +10,15 @@ import polars as pl
 
 from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.catalog import IMPRESSION, Catalog
-from bnads.core.distinct import distinct_rows
 from bnads.core.errors import InputError, listed, unknown_name
 from bnads.core.labels import fold
-from bnads.core.placements import Placement
 from bnads.core.text import money, percent
 from bnads.learning.delays import trials
-from bnads.logs import Layout, Rows
+from bnads.logs import Rows
+from bnads.logs.arrays import RowArrays
 from bnads.logs.delays import count_delays
 
-_LEAST_RIPE = 0.1  # With fewer of its outcomes decided, an ad's earnings count as unknown.
+_LEAST_MATURE = 0.1  # With fewer of its outcomes decided, an ad's earnings count as unknown.
 _REVENUE_GAP = 0.02  # between the log's revenue and the catalog's, beyond which a notice says so
 
 
@@ -33,72 +31,27 @@ def other_column(frame: pl.DataFrame, name: str) -> str:
     raise InputError(unknown_name("column", name, columns))
 
 
-@dataclass(frozen=True, eq=False)
-class Impressions:
-    """Rows, priced by a catalog. Arrays are [row] unless they say otherwise."""
+class Impressions(RowArrays):
+    """Rows, priced by a catalog, whose ads come first among `names`."""
 
-    rows: Rows
-    catalog: Catalog
-
-    @property
-    def frame(self) -> pl.DataFrame:
-        return self.rows.frame
-
-    @property
-    def layout(self) -> Layout:
-        return self.rows.layout
+    def __init__(self, rows: Rows, catalog: Catalog) -> None:
+        super().__init__(rows.frame, rows.layout.stages, catalog.names)
+        self.rows, self.layout, self.catalog = rows, rows.layout, catalog
 
     @cached_property
-    def impressions(self) -> Floats:
-        return self.frame["impressions"].to_numpy()
-
-    @cached_property
-    def ad_count(self) -> Ints:
-        return self.frame["ad_count"].to_numpy()
-
-    @cached_property
-    def position(self) -> Ints:
-        return self.frame["position"].to_numpy()
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The catalog's ads, and then the logged ads that it lacks."""
-        return self._ads[0]
-
-    @property
-    def ad(self) -> Ints:
-        """Indexes of `names`."""
-        return self._ads[1]
-
-    @property
-    def placements(self) -> tuple[Placement, ...]:
-        return self._placements[0]
-
-    @property
-    def placement(self) -> Ints:
-        """Indexes of `placements`."""
-        return self._placements[1]
-
-    @cached_property
-    def request(self) -> Ints | None:
-        """Each row's request, numbered from 0; None unless rows are impressions with an id."""
+    def known_request(self) -> Ints | None:
+        """`request`, if every row is one impression with an id; else None."""
         if self.frame["request"].has_nulls() or (self.impressions != 1).any():
             return None
-        return distinct_rows(self.frame["request"])[1]
+        return self.request
 
     @cached_property
     def requests(self) -> Floats:
         """How much of a request each row is."""
-        if self.request is None:
+        if self.known_request is None:
             return self.impressions / self.ad_count
         # A request may skip a position; and in a log with no positions each row stands alone.
         return 1 / np.minimum(np.bincount(self.request)[self.request], self.ad_count)
-
-    @cached_property
-    def reached(self) -> Floats:
-        """How many got to each depth, [depth, row]: impressions first, then each stage's events."""
-        stages = (self.frame[f"yes:{stage}"].to_numpy() for stage in self.layout.stages)
-        return np.array([self.impressions, *stages])
 
     @cached_property
     def decided(self) -> Floats:
@@ -111,7 +64,7 @@ class Impressions:
         if not pending and count_delays(self.frame, stages).is_empty():
             return reached
         counts = self.rows.count()
-        cell_ad = _indexes(counts.cells["ad"], self.names)
+        cell_ad = RowArrays(counts.cells, stages, self.names).ad
         noes = self._by_ad(trials(counts, self.catalog).T, cell_ad) - self._by_ad(yes)
         share = noes / np.maximum(self._by_ad(reached - yes), 1e-9)
         return yes + (reached - yes) * share[:, self.ad]
@@ -131,22 +84,22 @@ class Impressions:
     def seen(self) -> Floats:
         """The share, [ad], of each ad's payments that the log already shows."""
         reached = self._by_ad(self.reached[:-1])
-        ripe = np.divide(
+        mature = np.divide(
             self._by_ad(self.decided), reached, np.ones_like(reached), where=reached > 0
         )
-        shares = np.vstack([np.ones(len(self.names)), ripe.cumprod(axis=0)])
+        shares = np.vstack([np.ones(len(self.names)), mature.cumprod(axis=0)])
         return shares[self.depth, np.arange(len(self.names))]
 
     @cached_property
     def priced(self) -> Bools:
         """Which ads, [ad], are in the catalog and have enough decided outcomes to be valued."""
-        return (np.arange(len(self.names)) < len(self.catalog)) & (self.seen >= _LEAST_RIPE)
+        return (np.arange(len(self.names)) < len(self.catalog)) & (self.seen >= _LEAST_MATURE)
 
     @cached_property
     def price(self) -> Floats:
         """What a paid event is worth: the bid, and its share of the events still pending."""
         bids = self._padded(self.catalog.bids.tolist())
-        return (self.priced * bids / np.maximum(self.seen, _LEAST_RIPE))[self.ad]
+        return (self.priced * bids / np.maximum(self.seen, _LEAST_MATURE))[self.ad]
 
     @cached_property
     def paid(self) -> Floats:
@@ -198,10 +151,10 @@ class Impressions:
                 f"Both policies are valued at the catalog's bids, at which the log earned "
                 f"{money(decided.sum())}. Its own revenue column says {money(stated)}."
             )
-        if loose := [s for s in self.layout.stages if self.frame[f"unattributed:{s}"].any()]:
+        if unattributed := [s for s in self.stages if self.frame[f"unattributed:{s}"].any()]:
             yield (
-                f"{listed(loose)} is known only by ad and day, so the log cannot credit a policy "
-                "for showing an ad to the right visitors at that stage."
+                f"{listed(unattributed)} is known only by ad and day, so the log cannot credit a "
+                "policy for showing an ad to the right visitors at that stage."
             )
 
     @cached_property
@@ -209,28 +162,10 @@ class Impressions:
         outside = np.arange(len(self.names)) >= len(self.catalog)
         return outside & (self.frame["revenue"] != 0).any()
 
-    @cached_property
-    def _ads(self) -> tuple[tuple[str, ...], Ints]:
-        logged = self.frame["ad"].unique().cast(pl.String).sort()
-        names = (*self.catalog.names, *(name for name in logged if name not in self.catalog))
-        return names, _indexes(self.frame["ad"], names)
-
     def _by_ad(self, columns: Iterable[Floats], ad: Ints | None = None) -> Floats:
         ad = self.ad if ad is None else ad
         return np.array([np.bincount(ad, column, len(self.names)) for column in columns])
 
-    @cached_property
-    def _placements(self) -> tuple[tuple[Placement, ...], Ints]:
-        first, index = distinct_rows(self.ad_count, self.position)
-        pairs = zip(self.ad_count[first].tolist(), self.position[first].tolist(), strict=True)
-        return tuple(Placement(*pair) for pair in pairs), index
-
     def _padded(self, values: list[float] | list[int]) -> Floats:
         """A number for each ad of the catalog, and then 0 for each ad outside it."""
         return np.array([*values, *[0] * (len(self.names) - len(values))], np.float64)
-
-
-def _indexes(ads: pl.Series, names: tuple[str, ...]) -> Ints:
-    index = {fold(name): number for number, name in enumerate(names)}
-    first, kind = distinct_rows(ads)
-    return np.array([index[fold(name)] for name in ads.gather(first)], np.int32)[kind]

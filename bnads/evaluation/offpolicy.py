@@ -116,7 +116,7 @@ def _propensities(log: Impressions) -> tuple[Floats, str]:
 
 def _sample(log: Impressions, scores: Scores, propensity: Floats) -> Sample:
     chance = scores.reach[log.depth[log.ad], np.arange(len(log.ad))] * log.seen[log.ad]
-    payments = Payments(log.impressions, log.earned, log.price, chance, log.request)
+    payments = Payments(log.impressions, log.earned, log.price, chance, log.known_request)
     weight = scores.plan.chance / propensity * log.priced[log.ad]
     return Sample(payments, log.requests, weight, scores.plan.direct, scores.plan.slots, log.ad)
 

@@ -1,5 +1,7 @@
 """The parts of training, each against a closed form or a known truth."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import polars as pl
@@ -14,7 +16,7 @@ from bnads.challengers.clicks import KINDS, ClickTable
 from bnads.challengers.columns import learn_columns
 from bnads.challengers.examples import code_log
 from bnads.challengers.fitting import fit_clicks, with_propensity
-from bnads.challengers.holdout import hold_out, requests_of
+from bnads.challengers.holdout import hold_out
 from bnads.challengers.linucb import Trials, fit_linucb
 from bnads.challengers.ncf import out_of_fold_rewards
 from bnads.challengers.sampling import Sampler
@@ -23,6 +25,7 @@ from bnads.core.catalog import Ad, Catalog
 from bnads.core.features import Vocabulary
 from bnads.core.placements import placements_of
 from bnads.logs import LogOptions, read_rows
+from bnads.logs.arrays import RowArrays
 
 # The old ranker puts `gold` first for keen visitors, who click anyway. First place doubles clicks.
 GOLD_FIRST = {"keen": 0.8, "cool": 0.2}
@@ -41,7 +44,8 @@ def coded():
             rows.append((ad, mood, position, shown, round(shown * rate * (3 - position))))
     names = ["ad", "mood", "position", "impressions", "click"]
     log = read_rows(pl.DataFrame(rows * 20, names, orient="row"), LogOptions())
-    return code_log(log.frame, log.layout, Catalog([]), np.arange(160) // 8, seed=0)
+    copies = log.frame.with_columns(request=np.arange(160) // 8)  # Each copy stays in one fold.
+    return code_log(replace(log, frame=copies), Catalog([]), seed=0)
 
 
 @pytest.mark.parametrize(("kind", "negatives"), [(k, n) for k in KINDS for n in (1, 8)])
@@ -151,7 +155,7 @@ def test_without_times_the_split_is_seeded_and_by_request(times):
 
 
 def test_rows_with_no_request_stand_alone():
-    assert len(set(requests_of(rows_of().frame))) == 100
+    assert len(set(RowArrays(rows_of().frame, ()).request)) == 100
 
 
 @pytest.mark.parametrize(
