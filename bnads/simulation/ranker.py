@@ -19,6 +19,24 @@ _REORDERINGS = 8192
 _NOISE = 1.25  # as a multiple of the spread of the scores
 
 
+class RankNoise:
+    """Which of `ads` ranks lands in each of `slots` positions."""
+
+    def __init__(self, ads: int, slots: int, rng: np.random.Generator) -> None:
+        scores = [NormalDist().inv_cdf((rank + 0.5) / ads) for rank in range(ads)]
+        bank = [np.argsort(rng.normal(scores, _NOISE))[:slots] for _ in range(_REORDERINGS)]
+        self._bank = np.array(bank)  # [reordering, position]: a rank
+        self._lands = np.array([np.bincount(r, minlength=ads) for r in self._bank.T]) / len(bank)
+
+    def draw(self, visitors: int, explore: float, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Ranks [visitor, position], and the chance that each had of that position."""
+        slots, ads = self._lands.shape
+        ranks = self._bank[rng.integers(_REORDERINGS, size=visitors)]
+        exploring = rng.random(visitors) < explore
+        ranks[exploring] = rng.random((exploring.sum(), ads)).argsort(1)[:, :slots]
+        return ranks, (1 - explore) * self._lands[np.arange(slots), ranks] + explore / ads
+
+
 class Ranker:
     """Picks the top `slots` ads for each visitor."""
 
@@ -34,22 +52,13 @@ class Ranker:
         self._wrong_levels = rng.normal(0, self._usual_worth.std(), ads)
         spread = personal.std() / np.sqrt(features)
         self._wrong_effects = rng.normal(0, spread, (features * self._width, ads))
-
-        scores = [NormalDist().inv_cdf((rank + 0.5) / ads) for rank in range(ads)]
-        bank = [np.argsort(rng.normal(scores, _NOISE))[:slots] for _ in range(_REORDERINGS)]
-        self._bank = np.array(bank)  # [reordering, position]: a rank
-        self._lands = np.array([np.bincount(r, minlength=ads) for r in self._bank.T]) / len(bank)
+        self._slots, self._noise = slots, RankNoise(ads, slots, rng)
 
     def choose(
         self, states: Ints, knowledge: float, explore: float, rng: np.random.Generator
     ) -> tuple[Ints, Floats]:
         """Ads [visitor, position], and the chance that each had of that position."""
-        slots, ads = self._lands.shape
-        ranks = self._bank[rng.integers(_REORDERINGS, size=len(states))]
-        exploring = rng.random(len(states)) < explore
-        ranks[exploring] = rng.random((exploring.sum(), ads)).argsort(1)[:, :slots]
-        chances = (1 - explore) * self._lands[np.arange(slots), ranks] + explore / ads
-
+        ranks, chances = self._noise.draw(len(states), explore, rng)
         wrong = self._wrong_levels + one_hot(states, self._width) @ self._wrong_effects
         scores = knowledge * self._log_worth(states) + (1 - knowledge) * wrong
         return np.take_along_axis(np.argsort(-scores, axis=1), ranks, axis=1), chances
@@ -57,7 +66,7 @@ class Ranker:
     def fixed_order(self, visitors: int, knowledge: float) -> tuple[Ints, Floats]:
         """The same as `choose`, from a ranker that shows everyone one list."""
         scores = knowledge * self._usual_worth + (1 - knowledge) * self._wrong_levels
-        slates = np.tile(np.argsort(-scores)[: len(self._lands)], (visitors, 1))
+        slates = np.tile(np.argsort(-scores)[: self._slots], (visitors, 1))
         return slates, np.ones(slates.shape)
 
     def _log_worth(self, states: Ints) -> Floats:

@@ -17,6 +17,7 @@ class Stream(IntEnum):
     OUTCOMES = auto()
     DELAYS = auto()
     FEEDBACK = auto()
+    SITE = auto()
 
 
 def generator(stream: Stream, *seeds: int) -> np.random.Generator:

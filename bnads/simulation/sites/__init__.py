@@ -1,0 +1,1 @@
+"""A comparison site whose outcomes come from how visitors and lenders behave."""
