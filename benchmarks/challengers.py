@@ -10,7 +10,6 @@ from itertools import product
 
 import numpy as np
 from matplotlib.figure import Figure
-from msgspec.structs import replace
 
 from benchmarks.publish import markdown_table, publish, save_chart
 from bnads.challengers.challenger import Challenger
@@ -57,9 +56,8 @@ class Truth:
 
     def _first_and_effect(self, forecaster):
         """[visitor, ad]: the chance of a click first of four, and its gain over lower down."""
-        ads = [replace(ad, pays_on="click") for ad in self.market.catalog]
         states = forecaster.vocabulary.encode_table(self.visitors)[0]
-        chances = forecaster.forecast(ads, placements_of([4]))(states)
+        chances = forecaster.forecast(self.market.catalog.ads, placements_of([4]), "click")(states)
         return chances[:, 0], chances[:, 0] - chances[:, 1:].mean(1)
 
 

@@ -81,14 +81,14 @@ def summary(scenario: str, runs: list[Run]) -> Iterator[list[str]]:
     measures = table.group_by("estimator", maintain_order=True).agg(
         bias=error.mean(),
         error=error.pow(2).mean().sqrt(),
-        held=pl.col("truth").is_between("low", "high").mean(),
+        coverage=pl.col("truth").is_between("low", "high").mean(),
         lift=pl.col("true_lift").is_between("lift_low", "lift_high").mean(),
     )
     refused = sum(result.refusal is not None for result, _, _ in runs)
     labels = [f"{scenario}: {len(runs)} logs, {refused} refused", *[""] * len(ESTIMATORS)]
-    for label, (name, bias, rmse, held, lift) in zip(labels, measures.rows(), strict=False):
+    for label, (name, bias, rmse, coverage, lift) in zip(labels, measures.rows(), strict=False):
         name = f"**{name}**" if name == DEFAULT else name
-        yield [label, name, f"{bias:+.1%}", f"{rmse:.0%}", f"{held:.0%}", f"{lift:.0%}"]
+        yield [label, name, f"{bias:+.1%}", f"{rmse:.0%}", f"{coverage:.0%}", f"{lift:.0%}"]
 
 
 def simulated() -> str:

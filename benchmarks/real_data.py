@@ -85,10 +85,8 @@ def _bnads_chances(data: Dataset, train: Bools, test: Bools) -> Floats:
     names, ad = np.unique(held_out["ad"].to_numpy(), return_inverse=True)
     cell = np.arange(held_out.height), held_out["position"].to_numpy() - 1, ad
     placements = placements_of([held_out["ad_count"].max()])
-    reach = [
-        forecaster.forecast([Ad(name, 1.0, stage) for name in names], placements)(visitors)[cell]
-        for stage in data.stages
-    ]
+    ads = [Ad(name, 1.0, data.stages[-1]) for name in names]
+    reach = [forecaster.forecast(ads, placements, stage)(visitors)[cell] for stage in data.stages]
     return np.column_stack(reach) / np.column_stack([np.ones(held_out.height), *reach[:-1]])
 
 

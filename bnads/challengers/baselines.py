@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnads.challengers.standin import StandIn
+from bnads.challengers.hybrid import HybridForecaster
 from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Ad, Catalog
 from bnads.core.forecast import Forecaster
@@ -36,7 +36,7 @@ def baselines(network: Model, ads: Catalog, shown: Floats, clicks: Floats) -> di
     own = dict(zip(ads.names, rates.tolist(), strict=True))
     tables = {"base-rate": partial(_fixed, {}, base), "popularity": partial(_fixed, own, base)}
     return {
-        name: Baseline(StandIn(network.networks, table), network.catalog, network.sizes)
+        name: Baseline(HybridForecaster(network.networks, table), network.catalog, network.sizes)
         for name, table in tables.items()
     }
 

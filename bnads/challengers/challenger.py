@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from bnads.challengers.clicks import ClickModel, ClickTable
-from bnads.challengers.standin import StandIn
+from bnads.challengers.hybrid import HybridForecaster
 from bnads.core.errors import InputError
 from bnads.model import Content, Model
 from bnads.network.archive import Archive, fingerprint, pack
@@ -29,7 +29,7 @@ class Challenger(Model):
         super().__init__(content, counts)
         self.clicks = clicks
         table = partial(ClickTable, clicks)
-        self.forecaster = StandIn(self.networks, table, clicks.coding.columns.features)
+        self.forecaster = HybridForecaster(self.networks, table, clicks.coding.columns.features)
 
     @classmethod
     def around(cls, network: Model, clicks: ClickModel) -> Challenger:

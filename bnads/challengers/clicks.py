@@ -57,7 +57,7 @@ class Coding(msgspec.Struct, frozen=True, dict=True):
         return Shape(columns.rows, len(columns.features), 1 + len(self.tags), self.sizes[-1])
 
     def locate(self, ad: Ad) -> tuple[int, list[int]]:
-        """An ad's index and tags. A new ad is past the last, with its kin's tags if it has kin."""
+        """An ad's index and tags. A new ad is past the last, with the tags of its groups."""
         if (index := self._indexes.get(fold(ad.name))) is not None:
             return index, self.ad_tags[index].tolist()
         return len(self.ads), [self._tag_rows.get(tag, 0) for tag in tag_names(ad)]

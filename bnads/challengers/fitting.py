@@ -14,7 +14,7 @@ from bnads.core.progress import Progress, quiet
 from bnads.evaluation.metrics import log_loss
 
 _LESSONS = {"causal": causal_lesson, "ncf": ncf_lesson}
-_MAX_JUDGED = 100_000  # validation rows
+_MAX_VALIDATION_ROWS = 100_000  # validation rows
 
 
 def fit_clicks(
@@ -59,12 +59,12 @@ def _choose(
 ) -> tuple[Trained, int]:
     """The best training on the other folds as judged on the first, and the length of its epoch."""
     model, lesson = _LESSONS[kind](coding, examples.where(examples.fold != 0), settings)
-    held = examples.where(examples.fold == 0)
-    held = held.where(slice(None, None, len(held.ad) // _MAX_JUDGED + 1))
-    inputs = model.inputs(held)
+    held_out = examples.where(examples.fold == 0)
+    held_out = held_out.where(slice(None, None, len(held_out.ad) // _MAX_VALIDATION_ROWS + 1))
+    inputs = model.inputs(held_out)
 
-    def judge(params: Params) -> float:
+    def validation_loss(params: Params) -> float:
         chances = structs.replace(model, params=params).chances(inputs)
-        return log_loss(held.clicks, chances, held.shown)
+        return log_loss(held_out.clicks, chances, held_out.shown)
 
-    return tune(lesson, judge, settings, progress), lesson.epoch
+    return tune(lesson, validation_loss, settings, progress), lesson.epoch

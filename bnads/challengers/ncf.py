@@ -40,10 +40,10 @@ def ncf_lesson(coding: Coding, examples: Examples, settings: Settings) -> tuple[
 def out_of_fold_rewards(coding: Coding, examples: Examples) -> Array:
     """Each row's reward, from a LinUCB that saw no row of its fold."""
     rewards = np.empty(len(examples.ad), np.float32)
-    for held in (examples.fold == fold for fold in np.unique(examples.fold)):
-        linucb = _linucb(coding, examples.where(~held))
-        context = coding.context_of(examples.states[held])
-        rewards[held] = reward_input(linucb.rows(context, examples.ad[held]))
+    for held_out in (examples.fold == fold for fold in np.unique(examples.fold)):
+        linucb = _linucb(coding, examples.where(~held_out))
+        context = coding.context_of(examples.states[held_out])
+        rewards[held_out] = reward_input(linucb.rows(context, examples.ad[held_out]))
     return rewards
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from bnads.challengers.columns import learn_columns
+from bnads.challengers.factors import pair_rewards
 from bnads.challengers.layers import Array, Inputs, Params, Shape, ncf_logit, ncf_start
 from bnads.challengers.settings import Settings
-from bnads.challengers.tastes import pair_rewards
 from bnads.challengers.training import Lesson, cross_entropy, named, tune
 from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.errors import InputError
@@ -28,7 +28,7 @@ _TOP = 10
 _RIVALS = 99  # unrated items among which a held-out one is ranked
 _AGES = (18, 25, 35, 45, 50, 56)  # MovieLens 1M's groups
 _ALPHAS = (1, 1.5, 2, 2.5, 3, 3.5, 3.75, 4, 4.25, 4.5, 4.75, 5, 5.25, 5.5)
-_JUDGED_PAIRS = 2_000  # validation ratings that early stopping looks at
+_VALIDATION_PAIRS = 2_000  # validation ratings that early stopping looks at
 _USERS_AT_ONCE = 16
 
 
@@ -68,7 +68,7 @@ class Split:
 
 
 @dataclass(frozen=True)
-class _Exam:
+class _Holdout:
     """Held-out ratings, the items that each user's list is made from, and past exposure."""
 
     relevant: Bools
@@ -77,15 +77,20 @@ class _Exam:
 
     @classmethod
     def of(
-        cls, held: Bools, train: Bools, known: Bools, protocol: Protocol, rng: np.random.Generator
-    ) -> "_Exam":
+        cls,
+        held_out: Bools,
+        train: Bools,
+        known: Bools,
+        protocol: Protocol,
+        rng: np.random.Generator,
+    ) -> "_Holdout":
         candidates = ~known
         if protocol == "leave-one-out":
-            lots = rng.random(held.shape) + (known | held)
-            candidates &= held | (lots.argsort(1).argsort(1) < _RIVALS)
-        return cls(held, candidates, train.sum(0, dtype=np.float64))
+            lots = rng.random(held_out.shape) + (known | held_out)
+            candidates &= held_out | (lots.argsort(1).argsort(1) < _RIVALS)
+        return cls(held_out, candidates, train.sum(0, dtype=np.float64))
 
-    def mark(self, scores: Floats) -> tuple[Accuracy, Spread]:
+    def rate_lists(self, scores: Floats) -> tuple[Accuracy, Spread]:
         ranking = ranked(np.where(self.candidates, scores, -np.inf), np.random.default_rng(0))
         found = accuracy(ranking, self.relevant, _TOP)
         if found is None:
@@ -99,21 +104,21 @@ def compare_ablations(
     """The full model, each half of it alone, and popularity, under one protocol and seed."""
     rng = np.random.default_rng(settings.seed)
     split = split_ratings(data, protocol, rng)
-    validation = _Exam.of(split.validation, split.train, split.train, protocol, rng)
-    test = _Exam.of(split.test, split.train, split.train | split.validation, protocol, rng)
+    validation = _Holdout.of(split.validation, split.train, split.train, protocol, rng)
+    test = _Holdout.of(split.test, split.train, split.train | split.validation, protocol, rng)
     estimate, bonus = pair_rewards(split.train, settings.negatives, rng)
     ncf, nothing = Recommender(data, split, settings), np.zeros_like(bonus)
 
-    def marked(scores: Floats) -> Outcome:
-        return Outcome(*test.mark(scores), validation=validation.mark(scores)[0])
+    def outcome(scores: Floats) -> Outcome:
+        return Outcome(*test.rate_lists(scores), validation=validation.rate_lists(scores)[0])
 
     plain = ncf.fit("plain NCF", nothing, progress)
     fused = ncf.fit("NCF with rewards", estimate + bonus, progress)
     return Ablations(
-        popularity=marked(np.broadcast_to(test.past, bonus.shape)),
-        linucb=marked(estimate + bonus),
-        plain=marked(ncf.scores(plain, nothing)),
-        full={alpha: marked(ncf.scores(fused, estimate + alpha * bonus)) for alpha in _ALPHAS},
+        popularity=outcome(np.broadcast_to(test.past, bonus.shape)),
+        linucb=outcome(estimate + bonus),
+        plain=outcome(ncf.scores(plain, nothing)),
+        full={alpha: outcome(ncf.scores(fused, estimate + alpha * bonus)) for alpha in _ALPHAS},
     )
 
 
@@ -131,9 +136,9 @@ def split_ratings(data: Ratings, protocol: Protocol, rng: np.random.Generator) -
         recency = pl.struct("time", "lot").rank("ordinal", descending=True).over("user")
         drawn = ratings.with_columns(lot=shuffled)  # Ratings of one second fall at random.
         part = drawn.select(recency.clip(1, 3) - 1).to_series().to_numpy()
-    held = np.zeros((3, data.users.height, data.items.height), bool)
-    held[part, user, item] = True
-    return Split(train=held[2], validation=held[1], test=held[0])
+    held_out = np.zeros((3, data.users.height, data.items.height), bool)
+    held_out[part, user, item] = True
+    return Split(train=held_out[2], validation=held_out[1], test=held_out[0])
 
 
 class Recommender:
@@ -166,11 +171,11 @@ class Recommender:
 
     def fit(self, name: str, rewards: Array, progress: Progress) -> Params:
         """Train NCF until held-out items stop rising among their rivals."""
-        held = self.rng.permutation(np.argwhere(self.split.validation))[:_JUDGED_PAIRS].T
+        held_out = self.rng.permutation(np.argwhere(self.split.validation))[:_VALIDATION_PAIRS].T
         lists = _with_unrated(
-            held[0], held[1], self.split.train | self.split.validation, _RIVALS, self.rng
+            held_out[0], held_out[1], self.split.train | self.split.validation, _RIVALS, self.rng
         )
-        judged = [self.inputs(held[0, c], lists[c], rewards) for c in _chunks(len(lists))]
+        validation = [self.inputs(held_out[0, c], lists[c], rewards) for c in _chunks(len(lists))]
 
         def draw(rng: np.random.Generator, count: int) -> Inputs:
             chosen = np.resize(rng.permutation(len(self.users)), count)
@@ -178,14 +183,14 @@ class Recommender:
             lists = _with_unrated(users, items, self.split.train, self.settings.negatives, rng)
             return self.inputs(users, lists, rewards)
 
-        def judge(params: Params) -> float:
-            logits = np.vstack([ncf_logit(params, inputs) for inputs in judged])
+        def validation_loss(params: Params) -> float:
+            logits = np.vstack([ncf_logit(params, inputs) for inputs in validation])
             return -float(np.mean(1 / np.log2(1 + (logits >= logits[:, :1]).sum(1))))
 
         bias = -np.log(self.settings.negatives)
         start = ncf_start(self.shape, self.settings.width, bias, self.settings.seed)
         lesson = Lesson(start, _loss, draw, len(self.users), len(self.users))
-        return tune(lesson, judge, self.settings, named(name, progress)).params
+        return tune(lesson, validation_loss, self.settings, named(name, progress)).params
 
 
 def _chunks(count: int) -> list[Ints]:

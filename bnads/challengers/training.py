@@ -16,7 +16,7 @@ from bnads.core.progress import Progress
 
 Batch = Any  # nested tuples of arrays, whose first axis is the example
 Loss = Callable[[Params, Batch], Array]  # each example's loss
-Judge = Callable[[Params], float]  # the loss on validation data
+ValidationLoss = Callable[[Params], float]  # the loss on validation data
 
 _PATIENCE = 5  # epochs with no gain before training stops
 _REPORT_EVERY = 10  # epochs
@@ -46,15 +46,17 @@ class Trained(NamedTuple):
     loss: float
 
 
-def tune(lesson: Lesson, judge: Judge, settings: Settings, progress: Progress) -> Trained:
+def tune(
+    lesson: Lesson, validation_loss: ValidationLoss, settings: Settings, progress: Progress
+) -> Trained:
     """Train under each penalty until validation stops improving, and keep the best epoch of all."""
-    best = untrained = Trained(lesson.start, 0.0, (), judge(lesson.start))
+    best = untrained = Trained(lesson.start, 0.0, (), validation_loss(lesson.start))
     for penalty in settings.penalties:
         run, own = _Run(lesson, penalty, settings.seed, progress), untrained
         rate, rates = settings.learning_rate, untrained.rates
         while len(rates) < min(len(own.rates) + _PATIENCE, settings.max_epochs):
             params, rates = run.epoch(rate), (*rates, rate)
-            if (loss := judge(params)) < own.loss:
+            if (loss := validation_loss(params)) < own.loss:
                 own = Trained(params, penalty, rates, loss)
             else:
                 rate *= _COOLING

@@ -11,9 +11,9 @@ from msgspec.structs import asdict
 from bnads.challengers.baselines import baselines
 from bnads.challengers.challenger import Challenger
 from bnads.challengers.clicks import KINDS
-from bnads.challengers.exam import Exam
 from bnads.challengers.examples import code_log
 from bnads.challengers.holdout import Holdout, hold_out
+from bnads.challengers.holdout_scorer import HoldoutScorer
 from bnads.challengers.result import Challenge, Score
 from bnads.challengers.settings import Settings
 from bnads.core.arrays import Floats
@@ -69,28 +69,30 @@ def challenge(
     progress("reading the log")
     holdout = hold_out(read_rows(log, LogOptions.of(options)), seed)
     network = fit_history(holdout.earlier.count(), ads, progress=progress)
-    exam = Exam(holdout, network.catalog, top, seed)
-    simple = baselines(network, exam.ads, exam.past_shown, exam.past_clicks)
+    scorer = HoldoutScorer(holdout, network.catalog, top, seed)
+    simple = baselines(network, scorer.ads, scorer.past_shown, scorer.past_clicks)
     simple["base-rate"].planner(policy)  # A policy that cannot hold is refused before the training.
     models = {"network": network, **train_challengers(network, holdout.earlier, settings, progress)}
     entrants: dict[str, Subject] = {**simple, **models}
-    scores, evaluations, reference = [], {}, exam.chances(network.forecaster)
+    scores, evaluations, reference = [], {}, scorer.chances(network.forecaster)
     for name, entrant in entrants.items():
         progress(f"scoring {name}")
-        evaluation = evaluate_rows(entrant, holdout.later, judge=network.forecaster, policy=policy)
+        evaluation = evaluate_rows(
+            entrant, holdout.later, reward_model=network.forecaster, policy=policy
+        )
         evaluations[name] = evaluation
-        scores.append(_score(name, entrant, exam, evaluation, reference))
+        scores.append(_score(name, entrant, scorer, evaluation, reference))
     return Challenge(
         scores=tuple(scores),
         models=models,
         stage=network.stages[0],
         split="time" if holdout.by_time else "random",
-        earlier=float(exam.past_shown.sum()),
-        later=float(exam.shown.sum()),
-        observed=float(exam.clicks.sum() / exam.shown.sum()),
+        earlier=float(scorer.past_shown.sum()),
+        later=float(scorer.shown.sum()),
+        observed=float(scorer.clicks.sum() / scorer.shown.sum()),
         logged_revenue=evaluations["network"].logged,
-        top=min(top, len(exam.ads)),
-        notices=tuple(_notices(holdout, exam, top, evaluations)),
+        top=min(top, len(scorer.ads)),
+        notices=tuple(_notices(holdout, scorer, top, evaluations)),
     )
 
 
@@ -108,16 +110,18 @@ def train_challengers(
 
 
 def _score(
-    name: str, entrant: Subject, exam: Exam, evaluation: Evaluation, reference: Floats
+    name: str, entrant: Subject, scorer: HoldoutScorer, evaluation: Evaluation, reference: Floats
 ) -> Score:
-    chances = reference if name == "network" else exam.chances(entrant.forecaster)
-    lists = exam.mark(exam.past_clicks if name == "popularity" else exam.scores(entrant.forecaster))
+    chances = reference if name == "network" else scorer.chances(entrant.forecaster)
+    lists = scorer.rate_lists(
+        scorer.past_clicks if name == "popularity" else scorer.scores(entrant.forecaster)
+    )
     return Score(
         model=name,
-        log_loss=log_loss(exam.clicks, chances, exam.shown),
-        gap_interval=None if name == "network" else exam.gap_interval(chances, reference),
-        auc=auc(exam.clicks, chances, exam.shown),
-        predicted=float(chances @ exam.shown / exam.shown.sum()),
+        log_loss=log_loss(scorer.clicks, chances, scorer.shown),
+        gap_interval=None if name == "network" else scorer.gap_interval(chances, reference),
+        auc=auc(scorer.clicks, chances, scorer.shown),
+        predicted=float(chances @ scorer.shown / scorer.shown.sum()),
         **(asdict(lists.accuracy) if lists.accuracy else {}),
         **asdict(lists.spread),
         revenue=evaluation.value,
@@ -127,11 +131,11 @@ def _score(
 
 
 def _notices(
-    holdout: Holdout, exam: Exam, top: int, evaluations: dict[str, Evaluation]
+    holdout: Holdout, scorer: HoldoutScorer, top: int, evaluations: dict[str, Evaluation]
 ) -> Iterator[str]:
-    if (clicks := exam.clicks.sum()) < _FEW_CLICKS:
+    if (clicks := scorer.clicks.sum()) < _FEW_CLICKS:
         yield f"The scored requests hold only {clicks:,.0f} clicks, so every figure is noisy."
-    if len(exam.ads) <= top:
+    if len(scorer.ads) <= top:
         yield f"A top {top} holds every ad, so only NDCG and MAP tell the lists apart. Try --top."
     if (holdout.earlier.frame["position"] == 1).all():
         yield "No ad was below first position, so the causal model has no treatment to weigh."

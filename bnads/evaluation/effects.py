@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
 import numpy as np
 import polars as pl
 
@@ -18,7 +17,7 @@ from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.catalog import IMPRESSION, Ad
 from bnads.core.errors import QueryError
 from bnads.core.features import UNKNOWN, Given
-from bnads.core.forecast import Uncertain
+from bnads.core.forecast import Uncertain, interval
 from bnads.core.labels import fold
 from bnads.core.placements import Placement, parse_placement
 from bnads.evaluation.effect_result import Effect, SegmentEffect
@@ -127,12 +126,13 @@ class _Contrast:
 
     def __init__(self, model: Model, arms: list[_Arm], audience: _Audience) -> None:
         self._model, self._arms, self._audience = model, arms, audience
-        first = [msgspec.structs.replace(arm.ad, pays_on=model.stages[0]) for arm in arms]
-        self._ads = [*first, *(arm.ad for arm in arms)]
-        self._placements = [arm.placement for arm in arms] * 2
-        self._forecast = model.forecaster.forecast(self._ads, self._placements)
+        self._ads, self._placements = [arm.ad for arm in arms], [arm.placement for arm in arms]
+        self._stages = model.stages[0], None
+        self._forecasts = [
+            model.forecaster.forecast(self._ads, self._placements, stage) for stage in self._stages
+        ]
         self._signs = np.array([1.0, -1.0][: len(arms)])
-        self._prices = np.array([1.0] * len(arms) + [arm.ad.bid for arm in arms])
+        self._prices = np.array([[1.0] * len(arms), [arm.ad.bid for arm in arms]])
         self._logged = [self._rows_of(arm) for arm in arms]
 
     def measure(self, segment: _Segment) -> SegmentEffect:
@@ -140,9 +140,12 @@ class _Contrast:
         clicks, revenue = self._expected(visitor).tolist()
         intervals: list[Interval | None] = [None, None]
         if isinstance(forecaster := self._model.forecaster, Uncertain):
-            draws = self._difference(forecaster.draws(visitor, self._ads, self._placements))
-            ends = np.quantile(draws, [0.05, 0.95], axis=0).T.tolist()
-            intervals = [(low, high) for low, high in ends]
+            draws = [
+                forecaster.draws(visitor, self._ads, self._placements, stage=stage)
+                for stage in self._stages
+            ]
+            ends = interval(self._difference(np.stack(draws, axis=1)))
+            intervals = [(low, high) for low, high in ends.T.tolist()]
         naive = self._naive(segment.cells)
         return SegmentEffect(
             segment.name, segment.share, clicks, intervals[0], naive[0],
@@ -169,17 +172,17 @@ class _Contrast:
         return self._model.forecaster.vocabulary.encode(segment.given)[0]
 
     def _expected(self, visitor: np.ndarray) -> Floats:
-        return self._difference(self._forecast(visitor)[0].diagonal())
+        return self._difference(np.array([each(visitor)[0].diagonal() for each in self._forecasts]))
 
     def _difference(self, chances: Floats) -> Floats:
-        """From chances [..., i] of `_ads`, the two effects [..., 2]."""
-        return (chances * self._prices).reshape(*chances.shape[:-1], 2, -1) @ self._signs
+        """From chances [..., 2, arm], the two effects [..., 2]."""
+        return (chances * self._prices) @ self._signs
 
     def _naive(self, cells: Bools) -> list[float | None]:
         sums = np.array([counts[cells[rows]].sum(axis=0) for rows, counts in self._logged])
         if not sums[:, 0].all():
             return [None, None]
-        return self._difference((sums[:, 1:] / sums[:, :1]).T.ravel()).tolist()
+        return self._difference((sums[:, 1:] / sums[:, :1]).T).tolist()
 
     def _rows_of(self, arm: _Arm) -> tuple[Ints, Floats]:
         """An arm's cells, and their impressions, first-stage events and paid events."""

@@ -40,10 +40,10 @@ def _track_record(payments: Payments, ad: Ints) -> tuple[float, Floats]:
     """
     columns = payments.earned * (payments.expected > 0), payments.expected, payments.variance
     earned, expected, variance = (np.bincount(ad, column) for column in columns)
-    level, scale = earned.sum() / expected.sum(), np.where(expected > 0, expected, 1.0)
-    misses, noise = earned / scale - level, level * variance / scale**2
+    overall, scale = earned.sum() / expected.sum(), np.where(expected > 0, expected, 1.0)
+    misses, noise = earned / scale - overall, overall * variance / scale**2
     spread = np.average(misses**2 - noise, weights=expected)
-    return level, level + misses * (spread / (spread + noise) if spread > 0 else 0.0)
+    return overall, overall + misses * (spread / (spread + noise) if spread > 0 else 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,13 +138,13 @@ class Sample:
         lift = self._estimate(DEFAULT, relative=True) if logged > 0 else None
         if value is None or lift is None:
             return 0.0
-        level, ratios = _track_record(payments, self.ad)
+        overall, ratios = _track_record(payments, self.ad)
         matched = self.shrunk * payments.expected
         ratio = np.average(ratios[self.ad], weights=matched)
         contrast = self.shrunk / matched.sum() - 1 / payments.expected.sum()
         noise = contrast**2 @ payments.variance
-        doubt = noise / (noise + level * MODEL_ERROR**2) if noise else 0.0
-        move = doubt * (ratio * self._sums.value(ESTIMATORS["direct"]) - value.value)
+        shrinkage = noise / (noise + overall * MODEL_ERROR**2) if noise else 0.0
+        move = shrinkage * (ratio * self._sums.value(ESTIMATORS["direct"]) - value.value)
         down = max(value.low - value.value, (lift.low - lift.value) * logged)
         up = min(value.high - value.value, (lift.high - lift.value) * logged)
         return float(np.clip(move, _MOST_MOVE * down, _MOST_MOVE * up))

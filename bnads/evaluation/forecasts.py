@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Catalog
@@ -60,7 +59,7 @@ class Visitors:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class RewardModel:
     """The model that says what visitors would do, with those visitors in its own coding."""
 
     forecaster: Forecaster
@@ -73,22 +72,21 @@ class Judge:
         ad: Ints,
         placement: Ints,
         placements: Sequence[Placement],
-        stages: Sequence[str] | None = None,
+        stage: str | None = None,
     ) -> Floats:
-        """Chance [stage, row] of reaching each of `stages`, or else the ad's paid stage.
+        """Each row's chance of reaching `stage`, or else the ad's paid stage.
 
         Each ad is asked only of its own rows, so the work does not grow with the catalog. Ads past
         the end of the catalog get 0.
         """
-        chances = np.zeros((len(stages) if stages else 1, len(ad)))
+        chances = np.zeros(len(ad))
         order = np.argsort(ad.astype(np.min_scalar_type(ad.max(initial=0))), kind="stable")
         ends = np.bincount(ad, minlength=len(self.catalog)).cumsum()
         for offer, rows in zip(self.catalog, np.split(order, ends), strict=False):
             if not len(rows):
                 continue
-            offers = [replace(offer, pays_on=stage) for stage in stages] if stages else [offer]
-            forecast = self.forecaster.forecast(offers, placements)
+            forecast = self.forecaster.forecast([offer], placements, stage)
             for block in np.array_split(rows, 1 + len(rows) * len(placements) // _BLOCK):
                 everywhere = forecast(self.visitors[visitor[block]])
-                chances[:, block] = everywhere[np.arange(len(block)), placement[block]].T
+                chances[block] = everywhere[np.arange(len(block)), placement[block], 0]
         return chances

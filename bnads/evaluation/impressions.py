@@ -11,6 +11,7 @@ import polars as pl
 from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.catalog import IMPRESSION, Catalog
 from bnads.core.errors import InputError, listed, unknown_name
+from bnads.core.forecast import depths_of
 from bnads.core.labels import fold
 from bnads.core.text import money, percent
 from bnads.learning.delays import trials
@@ -78,7 +79,7 @@ class Impressions(RowArrays):
                 f"Ads pay on {listed(sorted(absent))}, which the log lacks. "
                 "Name that column with --column, or give its events with --outcomes."
             )
-        return self._padded([funnel.index(ad.pays_on) for ad in self.catalog]).astype(np.intp)
+        return self._padded(depths_of(self.catalog.ads, self.stages).tolist()).astype(np.intp)
 
     @cached_property
     def seen(self) -> Floats:

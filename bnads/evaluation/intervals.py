@@ -1,10 +1,10 @@
 """Intervals for any smooth function of a log's sums, when payments are rare and large.
 
-Requests are resampled in closed form: the function is linearised, and each request's pull on it is
-squared. A normal interval from that variance covers too seldom, because a log that happens to lack
-its few large payments has both a low estimate and a low variance. So, as in Wilson's interval for a
-rate, each end uses the variance that would hold if that end were the truth. How fast it grows is
-set by the size of the payments, which the model knows even when the log holds none.
+The variance is the delta method's, clustered by request. A normal interval from that variance
+covers too seldom, because a log that happens to lack its few large payments has both a low estimate
+and a low variance. So, as in Wilson's interval for a rate, each end uses the variance that would
+hold if that end were the truth. How fast it grows is set by the size of the payments, which the
+model knows even when the log holds none.
 """
 
 from collections.abc import Callable, Mapping
@@ -104,17 +104,17 @@ class Sums:
         steps = self._totals + 1j * _STEP * np.eye(len(self._totals))
         slopes = np.array([self._apply(formula, step).imag for step in steps]) / _STEP
         variance = max(slopes @ self._products @ slopes, 0) + bias**2
-        pull = slopes[: len(self._weights)] @ self._weights  # of a unit of each row's earnings
-        value, shift = self.value(formula), _SKEW * self._jump(pull)
+        influence = slopes[: len(self._weights)] @ self._weights  # of a unit of each row's earnings
+        value, shift = self.value(formula), _SKEW * self._jump(influence)
         half = sqrt(Z**2 * variance + shift**2)
         return Estimate(value, min(value + shift - half, value), max(value + shift + half, value))
 
-    def _jump(self, pull: Floats) -> float:
+    def _jump(self, influence: Floats) -> float:
         """The signed size of the payments that make the variance.
 
-        In a lift, a few rows pull up hard and many pull down gently, so each side is sized alone.
+        In a lift, a few rows raise it much and many lower it a little, so each side is sized alone.
         """
-        sides = np.maximum(pull, 0), np.maximum(-pull, 0)
+        sides = np.maximum(influence, 0), np.maximum(-influence, 0)
         variances = [side**2 @ self._payments.variance for side in sides]
         means = [side @ self._payments.at_risk for side in sides]
         up, down = (v**2 / (mean or 1) for v, mean in zip(variances, means, strict=True))

@@ -56,13 +56,13 @@ def evaluate(
 
 
 def evaluate_rows(
-    model: Subject, rows: Rows, *, judge: Forecaster, policy: Policy | None = None
+    model: Subject, rows: Rows, *, reward_model: Forecaster, policy: Policy | None = None
 ) -> Evaluation:
-    """`evaluate`, on rows in memory that neither `model` nor `judge` was fitted on.
+    """`evaluate`, on rows in memory that neither `model` nor `reward_model` was fitted on.
 
-    `judge` is the reward model. Rival models that share one are compared on equal terms.
+    `reward_model` is the reward model. Rival models that share one are compared on equal terms.
     """
-    parts = [Part(np.arange(rows.frame.height), model, judge)]
+    parts = [Part(np.arange(rows.frame.height), model, reward_model)]
     return _evaluate(Impressions(rows, model.catalog), parts, Target.of(model, policy), None, 0)
 
 

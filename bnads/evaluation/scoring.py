@@ -13,7 +13,7 @@ from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError, PolicyError, QueryError, listed
 from bnads.core.forecast import Forecaster
-from bnads.evaluation.forecasts import Judge, Visitors, visitor_columns
+from bnads.evaluation.forecasts import RewardModel, Visitors, visitor_columns
 from bnads.evaluation.impressions import Impressions
 from bnads.evaluation.targets import Plan, Question
 from bnads.slates import Planner, Policy
@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
     rows: Ints
     model: Subject
-    judge: Forecaster
+    reward_model: Forecaster
 
 
 class Scores(NamedTuple):
@@ -101,9 +101,10 @@ def score(log: Impressions, parts: Iterable[Part], target: Target) -> Scores:
     for part in parts:
         question, plan[:, part.rows], said = _ask(log, part, target)
         ad, placement = log.ad[part.rows], log.placement[part.rows]
-        reach[1:, part.rows] = question.judge.chances(
-            question.visitor, ad, placement, log.placements, log.layout.stages
-        )
+        for depth, stage in enumerate(log.stages, start=1):
+            reach[depth, part.rows] = question.reward_model.chances(
+                question.visitor, ad, placement, log.placements, stage
+            )
         # Folds say the same things with other counts.
         notices |= {re.sub(r"[\d,]+", "", notice): notice for notice in said}
     return Scores(Plan(*plan), reach, tuple(notices.values()))
@@ -112,10 +113,12 @@ def score(log: Impressions, parts: Iterable[Part], target: Target) -> Scores:
 def _ask(log: Impressions, part: Part, target: Target) -> tuple[Question, Plan, Iterable[str]]:
     by_rules = target.policy.features if target.policy else ()
     chosen_by = visitor_columns(log.rows, part.model.forecaster.vocabulary, by_rules)
-    judged_by = visitor_columns(log.rows, part.judge.vocabulary)
-    visitors = Visitors.of(log.frame, part.rows, [*chosen_by.values(), *judged_by.values()])
-    coded, said = part.judge.vocabulary.encode_table(visitors.table(judged_by))
-    question = Question(log, part.rows, visitors.of_row, Judge(part.judge, log.catalog, coded))
+    rewarded_by = visitor_columns(log.rows, part.reward_model.vocabulary)
+    visitors = Visitors.of(log.frame, part.rows, [*chosen_by.values(), *rewarded_by.values()])
+    coded, said = part.reward_model.vocabulary.encode_table(visitors.table(rewarded_by))
+    question = Question(
+        log, part.rows, visitors.of_row, RewardModel(part.reward_model, log.catalog, coded)
+    )
     if target.slate:
         return question, question.of_slate(target.slate), said
     if target.uniform:

@@ -11,7 +11,7 @@ import polars as pl
 from bnads.core.arrays import Bools, Floats, Ints, sums
 from bnads.core.forecast import Forecast
 from bnads.core.placements import Placement, placements_of
-from bnads.evaluation.forecasts import Judge
+from bnads.evaluation.forecasts import RewardModel
 from bnads.evaluation.impressions import Impressions
 from bnads.slates import Planner
 
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     """What a target does with some of a log's rows. Arrays are [row]."""
 
     chance: Floats  # that it shows the row's visitor that ad at that placement
-    direct: Floats  # the judge's forecast of what its whole slate earns from that visitor
+    direct: Floats  # the reward model's forecast of what its whole slate earns from that visitor
     slots: Floats  # ads in that slate
     unlogged: Floats  # those of them at a placement where the log never has them
 
@@ -37,7 +37,7 @@ class Question:
     log: Impressions
     rows: Ints
     visitor: Ints  # [row of `rows`]
-    judge: Judge
+    reward_model: RewardModel
 
     def of_policy(
         self, planner: Planner, visitors: pl.DataFrame, optimizer: str
@@ -46,12 +46,12 @@ class Question:
         if planner.policy.explores:
             return self._of_chances(planner.exposure(visitors, optimizer=optimizer)), ()
         slates = planner.slates(visitors, optimizer=optimizer)
-        own = slates.totals if planner.forecaster is self.judge.forecaster else None
+        own = slates.totals if planner.forecaster is self.reward_model.forecaster else None
         return self._of_slates(slates.ads, own), slates.notices
 
     def of_slate(self, ads: Sequence[int]) -> Plan:
         """The same slate for everyone."""
-        return self._of_slates(np.tile(ads, (len(self.judge.visitors), 1)))
+        return self._of_slates(np.tile(ads, (len(self.reward_model.visitors), 1)))
 
     def of_uniform(self) -> Plan:
         """Every ad equally likely at every position, in slates of the sizes that the log has."""
@@ -61,7 +61,7 @@ class Question:
         chance = np.array([[sizes[n] / sizes.sum() / ads] * ads for n, _ in placements])
 
         def blocks() -> Iterator[Block]:
-            everyone = np.arange(len(self.judge.visitors))
+            everyone = np.arange(len(self.reward_model.visitors))
             for some in np.array_split(everyone, 1 + len(everyone) * chance.size // _BLOCK):
                 yield some, placements, np.broadcast_to(chance, (len(some), *chance.shape))
 
@@ -77,7 +77,7 @@ class Question:
         placements = placements_of(used.tolist())
         placement = (used.cumsum() - used)[np.searchsorted(used, sizes)][shown_to] + slot
         if totals is None:
-            paid = self.judge.chances(shown_to, shown, placement, placements)[0]
+            paid = self.reward_model.chances(shown_to, shown, placement, placements)
             totals = sums(shown_to, paid * log.catalog.bids[shown], len(ads))
         unlogged = np.bincount(shown_to, self._unlogged(placements)[placement, shown], len(ads))
         there = ads[visitor, np.minimum(log.position[self.rows], ads.shape[1]) - 1]
@@ -86,9 +86,9 @@ class Question:
 
     def _of_chances(self, blocks: Iterable[Block]) -> Plan:
         """For a target that draws its slates at random."""
-        log, judge = self.log, self.judge
+        log, reward_model = self.log, self.reward_model
         chance = np.zeros(len(self.rows))
-        totals = np.zeros((3, len(judge.visitors)))
+        totals = np.zeros((3, len(reward_model.visitors)))
         by_visitor = np.argsort(self.visitor, kind="stable")
         count = np.bincount(self.visitor)
         start = count.cumsum() - count
@@ -96,12 +96,12 @@ class Question:
         @cache
         def prepared(placements: tuple[Placement, ...]) -> tuple[Forecast, Bools, Ints]:
             place = [placements.index(p) if p in placements else -1 for p in log.placements]
-            forecast = judge.forecaster.forecast(log.catalog.ads, placements)
+            forecast = reward_model.forecaster.forecast(log.catalog.ads, placements)
             return forecast, self._unlogged(placements), np.array(place)
 
         for visitors, placements, chances in blocks:
             forecast, unlogged, place = prepared(tuple(placements))
-            paid = np.einsum("vpa,vpa->va", chances, forecast(judge.visitors[visitors]))
+            paid = np.einsum("vpa,vpa->va", chances, forecast(reward_model.visitors[visitors]))
             totals[0, visitors] += paid @ log.catalog.bids
             totals[1, visitors] += chances.sum(axis=(1, 2))
             totals[2, visitors] += chances[:, unlogged].sum(axis=1)

@@ -12,6 +12,7 @@ from bnads.core.arrays import Ints
 from bnads.core.catalog import IMPRESSION, Ad
 from bnads.core.errors import listed
 from bnads.core.features import Given
+from bnads.core.forecast import interval
 from bnads.core.text import money, percent
 from bnads.model import Model
 from bnads.network.description import Estimate, NetworkView
@@ -112,8 +113,8 @@ def _for_visitor(model: Model, view: NetworkView, visitor: Ints) -> NetworkView:
     ad, where = view.ad or Ad("", 0.0, IMPRESSION), [view.placement]
     stages, before = [], np.ones(1)
     for stage in view.stages:
-        reach = model.networks.draws(visitor, [replace(ad, pays_on=stage.stage)], where)[:, 0]
-        low, high = np.quantile(reach / before, [0.05, 0.95]).tolist()
+        reach = model.networks.draws(visitor, [ad], where, stage=stage.stage)[:, 0]
+        low, high = interval(reach / before).tolist()
         stages.append(replace(stage, rate=Estimate(reach.mean() / before.mean(), low, high)))
         before = reach
     return dataclasses.replace(view, stages=tuple(stages))

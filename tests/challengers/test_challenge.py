@@ -14,8 +14,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import bnads
 from bnads.challengers.clicks import KINDS
-from bnads.challengers.exam import Exam
 from bnads.challengers.holdout import hold_out
+from bnads.challengers.holdout_scorer import HoldoutScorer
 from bnads.core.catalog import Ad, Catalog
 from bnads.core.placements import placements_of
 from bnads.logs import LogOptions, read_rows
@@ -226,10 +226,12 @@ def test_lists_are_not_rewarded_for_agreeing_with_the_old_ranker():
             "click": [90, 20] * 10,
         }
     ).with_columns(time=(pl.int_range(20) // 2).cast(pl.Date))
-    exam = Exam(hold_out(read_rows(log, LogOptions()), seed=0), Catalog([]), top=1, seed=0)
-    assert exam.ads.names == ("better", "favourite")
-    assert exam.mark(np.array([1.0, 0.0])).accuracy.hit_rate == approx(2 / 3)
-    assert exam.mark(exam.past_clicks).accuracy.hit_rate == approx(1 / 3)
+    scorer = HoldoutScorer(
+        hold_out(read_rows(log, LogOptions()), seed=0), Catalog([]), top=1, seed=0
+    )
+    assert scorer.ads.names == ("better", "favourite")
+    assert scorer.rate_lists(np.array([1.0, 0.0])).accuracy.hit_rate == approx(2 / 3)
+    assert scorer.rate_lists(scorer.past_clicks).accuracy.hit_rate == approx(1 / 3)
 
 
 @pytest.mark.parametrize("clicks", [0, 1])

@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 import bnads
+from bnads.challengers.factors import pair_rewards
 from bnads.challengers.ratings import SETTINGS, compare_ablations, split_ratings
-from bnads.challengers.tastes import pair_rewards
 from bnads.evaluation.ranking import auc
 from bnads.logs import LogOptions, read_rows
 from bnads.logs.public import read_criteo, read_movielens
@@ -87,8 +87,8 @@ def test_splits_hold_out_what_they_say(data):
     assert parts.sum(0).max() == 1
     assert parts.sum((1, 2)) / data.ratings.height == pytest.approx([0.6, 0.2, 0.2], abs=0.001)
     latest = data.ratings.sort("time").group_by("user").last().sort("user")
-    held = split_ratings(data, "leave-one-out", np.random.default_rng(0)).test
-    assert (np.argwhere(held) + 1).tolist() == latest.select("user", "item").to_numpy().tolist()
+    held_out = split_ratings(data, "leave-one-out", np.random.default_rng(0)).test
+    assert (np.argwhere(held_out) + 1).tolist() == latest.select("user", "item").to_numpy().tolist()
 
 
 def test_a_ratings_reward_does_not_give_it_away():

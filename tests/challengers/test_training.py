@@ -117,10 +117,12 @@ def test_linucb_is_ridge_regression_with_its_standard_error():
 
 def test_a_rows_reward_does_not_know_its_own_click(coded):
     coding, examples = coded
-    held = examples.fold == 2
-    changed = examples._replace(clicks=np.where(held, examples.shown, examples.clicks))
+    held_out = examples.fold == 2
+    changed = examples._replace(clicks=np.where(held_out, examples.shown, examples.clicks))
     before, after = (out_of_fold_rewards(coding, e) for e in (examples, changed))
-    assert (before[held] == after[held]).all() and (before[~held] != after[~held]).all()
+    assert (before[held_out] == after[held_out]).all() and (
+        before[~held_out] != after[~held_out]
+    ).all()
 
 
 def test_a_number_is_its_bin_and_its_rank_and_rare_labels_share_a_row():

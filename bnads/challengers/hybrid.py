@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec.structs import replace
 
 from bnads.core.arrays import Floats, Ints
-from bnads.core.catalog import IMPRESSION, Ad
+from bnads.core.catalog import Ad
 from bnads.core.errors import listed
 from bnads.core.features import UNKNOWN, Feature, Given, Vocabulary
-from bnads.core.forecast import Forecaster
+from bnads.core.forecast import Forecaster, depths_of
 from bnads.core.labels import fold
 from bnads.core.placements import Placement
-from bnads.core.signals import Offers
+from bnads.core.signals import Offers, Signals
 from bnads.network.networks import Networks
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class BothVocabularies:
         return np.hstack([states, self._own.encode_table(visitors)[0]]), notices
 
 
-class StandIn(Forecaster):
+class HybridForecaster(Forecaster):
     """The networks, with `clicks` in place of their click table. It reads `features`."""
 
     def __init__(
@@ -81,12 +80,15 @@ class StandIn(Forecaster):
     def vocabulary(self) -> BothVocabularies:
         return self._vocabulary
 
+    @property
+    def signals(self) -> Signals:
+        return self.networks.signals
+
     def forecast(
         self, ads: Sequence[Ad], placements: Sequence[Placement], stage: str | None = None
-    ) -> StandInForecast:
-        """Prepare to give the chance of each ad's paid event at each placement."""
-        ads = [replace(ad, pays_on=stage or ad.pays_on) for ad in ads]
-        return StandInForecast(self, ads, placements)
+    ) -> HybridForecast:
+        """Prepare to answer for `stage`, or else for the stage that each ad pays on."""
+        return HybridForecast(self, ads, placements, stage)
 
     def caveats(self, ads: Sequence[Ad], placements: Sequence[Placement]) -> tuple[str, ...]:
         """Say which ads are new, and which placements were never logged."""
@@ -127,35 +129,44 @@ class StandIn(Forecaster):
         return complete, shares
 
 
-class StandInForecast:
-    """P(paid) = the click model's P(click) × the networks' P(paid | click), summed outside."""
+class HybridForecast:
+    """P(paid) = the click model's P(click) × the networks' P(paid | click), summed outside.
 
-    def __init__(self, owner: StandIn, ads: Sequence[Ad], placements: Sequence[Placement]) -> None:
+    Only the networks are given the offers' signals.
+    """
+
+    def __init__(
+        self,
+        owner: HybridForecaster,
+        ads: Sequence[Ad],
+        placements: Sequence[Placement],
+        stage: str | None,
+    ) -> None:
         self._owner, self._shape = owner, (len(placements), len(ads))
         self._clicks = owner.clicks(ads, placements)
-        first = owner.stages[0]
-        self._shown = [index for index, ad in enumerate(ads) if ad.pays_on == IMPRESSION]
-        self._later = [i for i, ad in enumerate(ads) if ad.pays_on not in (IMPRESSION, first)]
-        later = [ads[index] for index in self._later]
-        if later:  # No later stage depends on the placement, so one serves for all.
-            both = [*later, *(replace(ad, pays_on=first) for ad in later)]
-            self._network = owner.networks.forecast(both, placements[:1])
+        depths = depths_of(ads, owner.stages, stage)
+        self._shown, self._later = np.flatnonzero(depths == 0), np.flatnonzero(depths > 1)
+        if later := [ads[index] for index in self._later.tolist()]:
+            # No later stage depends on the placement, so one serves for all.
+            self._reached = owner.networks.forecast(later, placements[:1], stage)
+            self._clicked = owner.networks.forecast(later, placements[:1], owner.stages[0])
 
     def __call__(self, visitors: Ints, offers: Offers | None = None) -> Floats:
         paid = np.empty((len(visitors), *self._shape))
         for rows in self._alike(visitors) if paid.size else ():
             if self._owner.unknown(visitors[rows[0]]):
-                each, shares = self._completed(visitors[rows])
+                each, shares = self._completed(visitors, offers, rows)
                 paid[rows] = np.einsum("vw,vwpa->vpa", shares, each)
             else:
-                paid[rows] = self._paid(visitors[rows])
+                paid[rows] = self._paid(visitors[rows], offers, rows)
         return paid
 
     def sampling_error(self, visitor: Ints, offers: Offers | None = None) -> Floats | None:
         """Standard errors, [placement, ad], if one visitor's answer was sampled; else None."""
         if not self._owner.is_sampled(self._owner.unknown(visitor[0])):
             return None
-        return self._completed(visitor)[0][0].std(axis=0) / math.sqrt(_COMPLETIONS)
+        each, _ = self._completed(visitor, offers, np.zeros(1, np.intp))
+        return each[0].std(axis=0) / math.sqrt(_COMPLETIONS)
 
     def _alike(self, visitors: Ints) -> Iterator[Ints]:
         """Rows of visitors who lack the same features, few enough to be completed at once."""
@@ -168,16 +179,23 @@ class StandInForecast:
             rows = np.flatnonzero((lacking == pattern).all(1))
             yield from np.split(rows, range(step, len(rows), step))
 
-    def _completed(self, visitors: Ints) -> tuple[Floats, Floats]:
-        complete, shares = self._owner.completions(visitors)
-        paid = self._paid(complete.reshape(-1, visitors.shape[1]))
+    def _completed(
+        self, visitors: Ints, offers: Offers | None, rows: Ints
+    ) -> tuple[Floats, Floats]:
+        complete, shares = self._owner.completions(visitors[rows])
+        paid = self._paid(
+            complete.reshape(-1, visitors.shape[1]), offers, rows.repeat(shares.shape[1])
+        )
         return paid.reshape(*shares.shape, *self._shape), shares
 
-    def _paid(self, visitors: Ints) -> Floats:
+    def _paid(self, visitors: Ints, offers: Offers | None, rows: Ints) -> Floats:
+        """`rows` gives each visitor's request among the offers."""
         shared, own = self._owner.split(visitors)
         paid = self._clicks(own)
         paid[:, :, self._shown] = 1
-        if self._later:
-            reached, clicked = np.split(self._network(shared), 2, axis=2)
-            paid[:, :, self._later] *= reached / clicked
-        return paid
+        if len(self._later):
+            some = np.ix_(rows, self._later)
+            later = None if offers is None else Offers(*(part[some] for part in offers))
+            reached, clicked = self._reached(shared, later), self._clicked(shared, later)
+            paid[:, :, self._later] *= np.divide(reached, clicked, 0 * reached, where=clicked > 0)
+        return paid if offers is None else paid * offers.offered[rows, None]

@@ -1,10 +1,9 @@
-"""The later requests as a test that every model sits on the same terms."""
+"""Score every model on one temporal holdout."""
 
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from bnads.challengers.examples import ads_named, outcomes_of
 from bnads.challengers.holdout import Holdout
@@ -13,7 +12,7 @@ from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError
 from bnads.core.forecast import Forecaster
 from bnads.core.placements import Placement
-from bnads.evaluation.forecasts import Judge, Visitors, visitor_columns
+from bnads.evaluation.forecasts import RewardModel, Visitors, visitor_columns
 from bnads.evaluation.impressions import Impressions
 from bnads.evaluation.intervals import Z
 from bnads.evaluation.metrics import log_loss
@@ -32,7 +31,7 @@ class Lists(NamedTuple):
     spread: Spread
 
 
-class Exam:
+class HoldoutScorer:
     """Arrays are [later row] unless they say otherwise."""
 
     def __init__(self, holdout: Holdout, catalog: Catalog, top: int, seed: int) -> None:
@@ -40,7 +39,7 @@ class Exam:
         self._stage, self._top, self._seed = stages[0], top, seed
         ads = pl.concat([part.frame.select("ad") for part in (holdout.earlier, holdout.later)])
         names = RowArrays(ads, stages, catalog.names).names
-        self.ads = Catalog(replace(ad, pays_on=self._stage) for ad in ads_named(names, catalog))
+        self.ads = Catalog(ads_named(names, catalog))
         self._rows = Impressions(holdout.later, self.ads)
         self._request = self._rows.request
         self.shown, self.clicks = outcomes_of(self._rows)
@@ -57,17 +56,17 @@ class Exam:
         """The chance of a click that a model gives each row, at the row's own placement."""
         rows = self._rows
         visitors, of_row = self._visitors(forecaster)
-        judge = Judge(forecaster, self.ads, visitors)
-        return judge.chances(of_row, rows.ad, rows.placement, rows.placements)[0]
+        reward_model = RewardModel(forecaster, self.ads, visitors)
+        return reward_model.chances(of_row, rows.ad, rows.placement, rows.placements, self._stage)
 
     def scores(self, forecaster: Forecaster) -> Floats:
         """[list, ad]: the chance of a click on each ad, were it first in the usual slate."""
         visitors, of_row = self._visitors(forecaster)
-        forecast = forecaster.forecast(self.ads.ads, [self._placement])
+        forecast = forecaster.forecast(self.ads.ads, [self._placement], self._stage)
         return forecast(visitors[of_row[self._listed]])[:, 0]
 
-    def mark(self, scores: Floats) -> Lists:
-        """Judge the lists that `scores` make: [list, ad], or [ad] for one list for all."""
+    def rate_lists(self, scores: Floats) -> Lists:
+        """Score the lists that `scores` make: [list, ad], or [ad] for one list for all."""
         clicks = self._list_clicks
         ranking = ranked(np.broadcast_to(scores, clicks.shape), np.random.default_rng(self._seed))
         found = accuracy(ranking, clicks > 0, self._top, self._list_weights())
