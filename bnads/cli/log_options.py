@@ -30,6 +30,7 @@ _OPTIONS = (
     _option("column", "ROLE=NAME", "The column that plays a role. Repeat for more.", list[str]),
     _option("stages", "A,B", "The funnel's columns, in order."),
     _option("features", "A,B", "Use these columns as features, and no others."),
+    _option("signals", "A,B", "Use these columns as signals of each offer, and no others."),
     _option("ignore", "A,B", "Columns to read past."),
     _option("outcomes", "FILE", "Clicks or conversions to join. Repeat for more.", list[str]),
     _option("blank", "no|pending", "What a blank in a stage's column means."),
@@ -47,7 +48,7 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         options = {option.name: given.pop(option.name) for option in _OPTIONS}
         options["columns"] = pairs(options.pop("column"), "--column") or None
-        options |= {name: names(options[name]) for name in ("stages", "features", "ignore")}
+        options |= {n: names(options[n]) for n in ("stages", "features", "signals", "ignore")}
         command(**given, options={k: value for k, value in options.items() if value is not None})
 
     own = inspect.signature(command, eval_str=True).parameters.values()

@@ -4,15 +4,38 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from hashlib import blake2b
 from itertools import pairwise
+from typing import Any
 
 BLANK = "(blank)"  # a feature that the log left empty
 OTHER = "(other)"  # rare labels, pooled
+FLAGS = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))  # folded ways to say no and yes
+RARE_REQUESTS = 20
+_TOKEN = re.compile(r"\(rare [0-9a-f]{12}\)")
 
 
 def fold(text: str) -> str:
     """The key under which `Mobile`, `mobile ` and `MOBILE` are one label, ad or feature."""
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+
+
+def is_rare(requests: Any, total: float) -> Any:
+    """Whether a label seen in so many `requests`, a number or an array, may be a stray value."""
+    return requests < min(RARE_REQUESTS, 0.01 * total) - 1e-6  # Sums of shares are not exact.
+
+
+def masked(label: str) -> str:
+    """The one-way token under which a model keeps a rare label. A token is its own."""
+    if is_masked(label):
+        return label
+    key = fold(label).encode(errors="replace")
+    return f"(rare {blake2b(key, digest_size=6).hexdigest()})"
+
+
+def is_masked(label: str) -> bool:
+    """Whether a label is a token from `masked`."""
+    return _TOKEN.fullmatch(label) is not None
 
 
 def as_text(value: object) -> str:

@@ -7,10 +7,15 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.distinct import distinct_rows
+from bnads.core.labels import BLANK
 from bnads.core.threads import in_threads
 from bnads.logs import History, Rows
-from bnads.logs.cells import cell_schema, tally
+from bnads.logs.cells import cell_schema, signal_schema
+from bnads.logs.requests import merge_rows, row_digests, stack_rows
 from bnads.model import Model
+
+_TINY = 1e-300
 
 
 def fold_count(impressions: float) -> int:
@@ -21,49 +26,83 @@ def fold_count(impressions: float) -> int:
 def split(rows: Rows, folds: int) -> tuple[Rows, Ints]:
     """The same impressions, and each row's fold, whatever order the rows came in.
 
-    A request stays whole. With no request ids each impression is dealt to a fold on its own, so a
-    count row becomes a row in each fold.
+    A request stays whole. An impression of no request is dealt to a fold on its own, so a count
+    row becomes a row in each fold.
     """
-    frame, stages = rows.frame, rows.layout.stages
-    if not frame["request"].has_nulls() and (frame["impressions"] == 1).all():
-        return rows, (frame["request"].hash() % folds).to_numpy().astype(np.intp)
-    keys, sums = cell_schema(rows.layout)
-    frame = frame[np.argsort(frame.select(*keys, *sums).hash_rows().to_numpy())]
-    dealt = _deal(_endings(frame, stages), folds, np.random.default_rng(0))
+    frame, layout = rows.frame, rows.layout
+    in_request = frame["request"].is_not_null() & (frame["impressions"] == 1)
+    whole, alone = frame.filter(in_request), frame.filter(~in_request)
+    by_request = (whole["request"].hash() % folds).to_numpy().astype(np.intp)
+    if alone.is_empty():
+        return rows, by_request
+    keys, sums = cell_schema(layout)
+    alone = alone[np.argsort(alone.select(*keys, *sums, *signal_schema(layout)).hash_rows())]
+    dealt = _deal(_endings(alone, layout.stages), folds, np.random.default_rng(0))
     row, fold = np.nonzero(dealt.any(axis=0))
-    return replace(rows, frame=_with_endings(frame[row], stages, dealt[:, row, fold])), fold
+    alone = _with_endings(alone[row], layout.stages, dealt[:, row, fold])
+    return replace(rows, frame=pl.concat([whole, alone])), np.r_[by_request, fold]
 
 
 def refits(model: Model, rows: Rows, fold: Ints) -> list[tuple[Ints, Model]]:
     """For each fold: its rows, and the model refitted on the other folds and its other logs."""
-    fitted, (keys, sums) = model.history, cell_schema(rows.layout)
-    scored = rows.frame.select(*keys, *sums)
+    fitted = model.history
+    scored = rows.frame.with_columns(request="request_index").select(fitted.rows.columns)
     besides, learned = _without(fitted, scored), _on_fitted_days(fitted, scored)
 
     def refit(index: int) -> tuple[Ints, Model]:
-        cells = tally([scored.filter(learned & (fold != index)), besides], fitted.layout)
-        return np.flatnonzero(fold == index), model.refit(replace(fitted, cells=cells))
+        kept = merge_rows([scored.filter(learned & (fold != index)), besides], fitted.layout)
+        return np.flatnonzero(fold == index), model.refit(replace(fitted, rows=kept))
 
     return in_threads(refit, np.flatnonzero(np.bincount(fold)).tolist())
 
 
 def _on_fitted_days(fitted: History, scored: pl.DataFrame) -> Bools:
     """The rows that the model may hold. Learning from other days would flatter a stale model."""
-    days = fitted.cells["day"]
-    held = scored["day"].is_in(days.unique().implode()).fill_null(True).to_numpy()
-    return held | (days.has_nulls() or not held.any())
+    days = fitted.rows["day"]
+    known = scored["day"].is_in(days.unique().implode()).fill_null(True).to_numpy()
+    return known | (days.has_nulls() or not known.any())
 
 
 def _without(fitted: History, scored: pl.DataFrame) -> pl.DataFrame:
-    """The model's cells less these rows, as far as it holds them."""
-    stages, (_, sums) = fitted.layout.stages, cell_schema(fitted.layout)
-    if fitted.cells["impressions"].sum() == scored["impressions"].sum():
+    """The model's rows less these, as far as it holds them."""
+    layout, (_, sums) = fitted.layout, cell_schema(fitted.layout)
+    if fitted.rows["impressions"].sum() == scored["impressions"].sum():
         return scored.clear()  # The usual case: this is the log that was fitted.
-    sides = [fitted.cells, scored.with_columns(-pl.col(sums))]
-    if not all(side["day"].count() for side in sides):  # A copy of a log may have lost its times.
-        sides = [side.with_columns(day=pl.lit(None, pl.Date)) for side in sides]
-    left = tally(sides, fitted.layout).filter(pl.col("impressions") > 0)
-    return _with_endings(left, stages, _endings(left, stages))
+    both = stack_rows([fitted.rows, scored], layout).with_columns(pl.col(sums).round(9))
+    own = np.arange(both.height) < fitted.rows.height
+    # A copy of a log may have lost its times or its signals.
+    lost = [n for n in ("day", *signal_schema(layout)) if _blank(fitted.rows[n], scored[n])]
+    left = ~_paired_requests(both.drop(lost), own)
+    both, own = both.filter(left), own[left]
+    if not own.any():
+        return scored.clear()
+    # What is left is matched cell by cell, and each row of a cell gives up its share.
+    cell = distinct_rows(*both.drop("request", *lost, *sums))[1]
+    endings = _endings(both, layout.stages)
+    ours, theirs = (
+        np.array([np.bincount(cell, ending * side) for ending in endings]) for side in (own, ~own)
+    )
+    kept = np.maximum(ours - theirs, 0)
+    kept *= np.maximum((ours - theirs).sum(axis=0), 0) / np.maximum(kept.sum(axis=0), _TINY)
+    endings = endings[:, own] * (kept / np.maximum(ours, _TINY))[:, cell[own]]
+    return _with_endings(both.filter(own), layout.stages, endings)
+
+
+def _blank(*columns: pl.Series) -> bool:
+    """Whether one of the columns says nothing at all."""
+    return any(
+        not column.count() or (column.dtype == pl.Enum and (column.cast(pl.String) == BLANK).all())
+        for column in columns
+    )
+
+
+def _paired_requests(both: pl.DataFrame, own: Bools) -> Bools:
+    """The rows of requests that are alike on the two sides, each paired once."""
+    rows = pl.DataFrame({"request": both["request"], "own": own, "digest": row_digests(both) >> 8})
+    requests = rows.drop_nulls().group_by("request", "own").agg(pl.sum("digest")).sort("request")
+    requests = requests.with_columns(nth=pl.int_range(pl.len()).over("own", "digest"))
+    paired = requests.filter(pl.len().over("digest", "nth") == 2)["request"]
+    return both["request"].is_in(paired.implode()).fill_null(False).to_numpy()
 
 
 def _endings(frame: pl.DataFrame, stages: Sequence[str]) -> Floats:

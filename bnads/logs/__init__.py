@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bnads.logs.cells import tally
     from bnads.logs.counting import count_log, read_rows
     from bnads.logs.history import History
+    from bnads.logs.offers import read_offers
     from bnads.logs.rows import Rows
     from bnads.logs.updating import update_history
     from bnads.logs.visitors import read_visitors
@@ -33,6 +34,7 @@ __all__ = [
     "count_log",
     "default_catalog",
     "read_catalog",
+    "read_offers",
     "read_rows",
     "read_visitors",
     "tally",
@@ -46,6 +48,7 @@ _HOMES = {
     "count_log": "counting",
     "default_catalog": "catalogs",
     "read_catalog": "catalogs",
+    "read_offers": "offers",
     "read_rows": "counting",
     "read_visitors": "visitors",
     "tally": "cells",

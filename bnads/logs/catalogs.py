@@ -9,16 +9,27 @@ from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_ADS, MAX_BID, check_limit
 from bnads.logs.history import History
 from bnads.logs.options import Source
-from bnads.logs.roles import AD, LOG, Roles, Spellings, known_names, match_roles, stage_named
+from bnads.logs.roles import (
+    AD,
+    BID,
+    LOG,
+    Roles,
+    Spellings,
+    known_names,
+    match_own_roles,
+    stage_named,
+)
 from bnads.logs.tables.batches import Batch, read_batches
 from bnads.logs.tables.labels import DASHES, by_value, folded, spelt_once, tidy
 from bnads.logs.tables.notation import Notation
+from bnads.logs.tables.numbers import to_numbers
 from bnads.logs.tables.opening import one_source, open_table
 from bnads.logs.tables.table import ROW, column_key
+from bnads.logs.visitors import named_columns
 
 _ROLES: Roles = {
     "ad": AD,
-    "bid": Spellings.of("bid bids", "payout bid_amount"),
+    "bid": BID,
     "pays_on": Spellings.of("pays_on pay_on paid_on", "billing_event"),
     "advertiser": Spellings.of("advertiser", "advertiser_name"),
     "category": Spellings.of("category", "category_name vertical"),
@@ -35,26 +46,45 @@ def read_catalog(
     """Read a catalog. It may name the ad and the stages by the log's `columns` (role -> name)."""
     columns = columns or {}
     table = open_table(one_source(source, "The catalog"), known_names(_ROLES, columns.values()))
-    has_own = any(column_key(name) == "ad" for name in table.header)
-    roles = match_roles(table, _ROLES, {} if has_own else columns, remedy="Rename all but one.")
+    roles = match_own_roles(table, _ROLES, columns)
     if missing := [role for role in ("ad", "bid", "pays_on") if role not in roles]:
         raise InputError(
             f"{table.name} has no column for {listed(missing)}. A catalog needs ad, bid and "
             f"pays_on; its columns are {listed(map(repr, table.header)) or 'none'}."
         )
     rows: dict[str, int] = {}
-    parts = []
+    parts, others = [], named_columns(table, (), roles)
+    texts: dict[str, list[pl.Series]] = {
+        name: [] for name, index in others.items() if not table.head[str(index)].dtype.is_nested()
+    }
     for batch in read_batches(
         Notation(table, decimal=decimal), roles, roles["ad"], short_rows=True
     ):
         check_limit("ads", len(rows) + batch.frame.height, MAX_ADS, "List only those to be served.")
         parts.append(_read_ads(batch, stages, columns, rows))
+        for name, cells in texts.items():
+            cells.append(tidy(batch.labels(others[name]).texts()))
     ads = pl.concat(parts)
     groups = (
         spelt_once(ads[n]).cast(pl.String).replace("", None).alias(n)
         for n in ("advertiser", "category")
     )
-    return Catalog(Ad(*row) for row in ads.with_columns(groups).iter_rows())
+    values = {name: _attribute(pl.concat(texts[name])) for name in sorted(texts)}
+    return Catalog(
+        Ad(*row, tuple((name, v[at]) for name, v in values.items() if v[at] is not None))
+        for at, row in enumerate(ads.with_columns(groups).iter_rows())
+    )
+
+
+def _attribute(texts: pl.Series) -> list[float | str | None]:
+    """Each ad's value. Text that no two ads share, such as a headline, says nothing of others."""
+    numbers = to_numbers(texts)
+    coded = texts.str.contains(r"^0\d+$").any()
+    if not coded and numbers.is_finite().sum() >= numbers.is_nan().sum():
+        words = texts.set(~numbers.is_nan().fill_null(False), None)
+        return [word or number for word, number in zip(words, numbers, strict=True)]
+    labels = spelt_once(texts).cast(pl.String).replace(["", *DASHES], None)
+    return labels.to_list() if labels.drop_nulls().is_duplicated().any() else [None] * len(texts)
 
 
 def _read_ads(

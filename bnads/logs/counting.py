@@ -3,16 +3,17 @@
 import polars as pl
 
 from bnads.core.progress import Progress, quiet
-from bnads.logs.cells import tally
 from bnads.logs.delays import merge_delays
 from bnads.logs.features.labelling import raw_feature
 from bnads.logs.held import copies
 from bnads.logs.history import History
 from bnads.logs.layout import Layout
 from bnads.logs.manifest import entries, merge_entries
+from bnads.logs.masking import mask_rare
 from bnads.logs.options import LogOptions, Sources
 from bnads.logs.passes import Part
 from bnads.logs.reading import Reading, read_log
+from bnads.logs.requests import compact_rows, merge_rows
 from bnads.logs.rows import Rows
 from bnads.logs.summarising import summarise
 from bnads.logs.tables.times import INSTANT
@@ -28,8 +29,9 @@ def count_log(sources: Sources, options: LogOptions, *, progress: Progress = qui
         if (repeated := copies(whole.manifest, reading.layout)).height:
             reading.held = repeated
             whole = count_shards(reading)
-    summary = summarise(reading, whole.cells, whole.manifest, whole.found)
-    return History(reading.layout, whole.cells, whole.delays, whole.manifest, summary)
+    rows = merge_rows(whole.rows, reading.layout)
+    summary = summarise(reading, rows, whole.manifest, whole.found)
+    return History(reading.layout, rows, whole.delays, whole.manifest, summary)
 
 
 def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = None) -> Rows:
@@ -47,24 +49,25 @@ def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = 
     frame = frame.filter("new", pl.col("impressions") > 0).drop(
         "nth", "tag", "repeat", strict=False
     )
-    return Rows(reading.layout, frame, summarise(reading, frame, manifest, found), reading.horizon)
+    shown = mask_rare(frame.with_columns(request="request_index"), reading.layout)
+    return Rows(reading.layout, frame, summarise(reading, shown, manifest, found), reading.horizon)
 
 
 def count_shards(reading: Reading) -> Part:
     """The counts of every shard together."""
     counting, found = reading.counting()
-    cells: list[pl.DataFrame] = []
+    rows: list[pl.DataFrame] = []
     delays, manifests = merge_delays([]), []
     for part in reading.each_shard("counting", counting):
-        cells.append(part.cells)
-        if sum(map(len, cells[1:])) > _CELLS_UNMERGED:
-            cells = [tally(cells, reading.layout)]
+        rows += part.rows
+        if sum(map(len, rows[1:])) > _CELLS_UNMERGED:
+            rows = [compact_rows(rows, reading.layout, fold=counting.fold)]
         delays = merge_delays([delays, part.delays])
         manifests.append(part.manifest)
         found.merge(part.found)
     manifest = merge_entries(manifests, reading.layout.stages)
     return Part(
-        cells[0] if len(cells) == 1 else tally(cells, reading.layout),
+        rows,
         delays,
         manifest.with_columns(horizon=pl.lit(reading.horizon, INSTANT)),
         found,

@@ -47,12 +47,12 @@ class File:
         free = {key: sorted(set(found) - taken) for key, found in self.table.by_key().items()}
         return {key: indexes for key, indexes in free.items() if indexes}
 
-    def lacks(self, role: str, otherwise: str = "") -> InputError:
+    def lacks(self, role: str, otherwise: str = "", remedy: str = "") -> InputError:
         """The error for a role that this file has no column for."""
         columns = listed(repr(name[:40]) for name in self.table.header if name) or "none"
+        remedy = remedy or f"Name it with --column {role}=NAME{otherwise}"
         return InputError(
-            f"{self.table.name} has no column for {role}. Its columns are {columns}. "
-            f"Name it with --column {role}=NAME{otherwise}."
+            f"{self.table.name} has no column for {role}. Its columns are {columns}. {remedy}."
         )
 
 
@@ -74,11 +74,13 @@ class Settings:
         _check_stages(stages)
         if list(map(column_key, options.stages or stages)) != list(map(column_key, stages)):
             raise InputError(f"The model's stages are {listed(stages)}. To change them, fit again.")
-        excluded = [*(options.ignore or ()), *(options.features or ())]
+        named = _named(options, stages, layout)
+        excluded = [*(options.ignore or ()), *(options.features or ()), *(options.signals or ())]
+        excluded += [named["page"]] if "page" in named else []
         if layout:
             excluded += [name for name, why in layout.left_out.items() if why == IGNORED]
-            excluded += [feature.name for feature in layout.features]
-        named, keys = _named(options, stages, layout), frozenset(map(column_key, excluded))
+            excluded += [spec.name for spec in (*layout.features, *layout.signals)]
+        keys = frozenset(map(column_key, excluded))
         return cls(stages, named, keys, options.dates, options.decimal, _cutoff(options))
 
     def open(self, kind: roles.Roles, source: Source) -> File:
@@ -105,7 +107,8 @@ class Settings:
 
 def _named(options: LogOptions, stages: Sequence[str], layout: Layout | None) -> dict[str, str]:
     """The column that the user names for each role, now or at the first fit."""
-    known = {column_key(r): r for r in (*roles.LOG, *roles.OUTCOMES, *roles.stage_roles(stages))}
+    every = (*roles.LOG, "page", *roles.OUTCOMES, *roles.stage_roles(stages))
+    known = {column_key(role): role for role in every}
     named: dict[str, str] = {}
     for role, name in (options.columns or {}).items():
         if column_key(str(role)) not in known:
@@ -213,9 +216,10 @@ class LogFiles:
         """Refuse an option that names a column which no file has."""
         files = (*self.logs, *self.outcomes)
         names = [name for file in files for name in file.table.header if name]
-        names += [feature.name for feature in earlier.features] if earlier else []
+        names += [spec.name for spec in (*earlier.features, *earlier.signals)] if earlier else []
         keys, given = set(map(column_key, names)), map(str, (options.columns or {}).values())
-        for name in (*given, *(options.ignore or ()), *(options.features or ())):
+        chosen = (*(options.features or ()), *(options.signals or ()))
+        for name in (*given, *(options.ignore or ()), *chosen):
             if column_key(name) not in keys:
                 cause = unknown_name("column", name, dict.fromkeys(names))
                 raise InputError(f"{self.logs[0].table.name}: {cause}")

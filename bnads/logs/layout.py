@@ -6,11 +6,13 @@ IGNORED = "ignored"  # why a column is left out, when the user said so
 
 
 class FeatureSpec(msgspec.Struct, frozen=True):
-    """A visitor feature: a number cut at `edges`, or labels when there are none."""
+    """A feature or a signal: a number cut at `edges`, a number with `knots`, or else labels."""
 
     name: str
     edges: tuple[float, ...] = ()
-    kept: tuple[str, ...] = ()  # if any, the only labels that are counted apart (folded)
+    kept: tuple[str, ...] = ()  # if any, the only labels counted apart (folded or masked)
+    knots: tuple[float, ...] = ()  # of a signal, between which its effect is a straight line
+    flag: tuple[str, ...] = ()  # how the log writes no and yes, if it holds nothing else (folded)
 
 
 class Blanks(msgspec.Struct, frozen=True):
@@ -27,7 +29,7 @@ class Blanks(msgspec.Struct, frozen=True):
 
 
 class Layout(msgspec.Struct, frozen=True):
-    """The funnel, the features (sorted by name), and the columns that play each role."""
+    """The funnel, the features and signals (sorted by name), and the columns of each role."""
 
     stages: tuple[str, ...]
     features: tuple[FeatureSpec, ...] = ()
@@ -38,3 +40,5 @@ class Layout(msgspec.Struct, frozen=True):
     zero_based_top: int | None = None  # the largest position as written, if they count from 0
     blank: str | None = None  # what the user said a blank outcome means
     blanks: dict[str, Blanks] = {}  # by stage, over every log so far
+    signals: tuple[FeatureSpec, ...] = ()
+    page: str | None = None  # the feature that names the page

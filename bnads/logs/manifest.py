@@ -35,14 +35,15 @@ def fingerprint(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         digest += np.frombuffer(hashes, "<u8").take(rows[name].to_physical().to_numpy())
     for name in ("time", "tag", "position", "stated:impressions"):
         if name in rows:
-            _mix(digest, rows[name])
+            mix(digest, rows[name])
     outcomes = digest.copy()
     for stage in layout.stages:
-        _mix(outcomes, rows[f"stated:{stage}"] - rows[f"pending:{stage}"] / 2)
+        mix(outcomes, rows[f"stated:{stage}"] - rows[f"pending:{stage}"] / 2)
     return rows.with_columns(digest=_top_half(digest), outcomes=_top_half(outcomes))
 
 
-def _mix(state: np.ndarray, column: pl.Series) -> None:
+def mix(state: np.ndarray, column: pl.Series) -> None:
+    """Stir a column into each row's hash, in place."""
     numbers = column.to_physical().fill_null(0).to_numpy()
     state ^= numbers.view(np.uint64) if numbers.itemsize == 8 else numbers.astype(np.uint64)
     state ^= state >> np.uint64(32)

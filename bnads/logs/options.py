@@ -27,6 +27,7 @@ class LogKeywords(TypedDict, total=False):
     columns: Mapping[str, str] | None
     stages: Sequence[str] | None
     features: Sequence[str] | None
+    signals: Sequence[str] | None
     ignore: Sequence[str] | None
     outcomes: Sources | None
     blank: str | None
@@ -43,6 +44,7 @@ class LogOptions:
     columns: Mapping[str, str] | None = None  # role -> column
     stages: Sequence[str] | None = None  # the funnel's columns, in order
     features: Sequence[str] | None = None  # use these columns as features, and no others
+    signals: Sequence[str] | None = None  # use these columns as signals, and no others
     ignore: Sequence[str] | None = None  # columns to read past
     outcomes: Sources | None = None  # files of clicks and conversions to join to the log
     blank: str | None = None  # what a blank beside noes means: "no" or "pending"
@@ -57,7 +59,7 @@ class LogOptions:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) is not None and value not in choices:
                 raise InputError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}.")
-        for name in ("stages", "features", "ignore"):
+        for name in ("stages", "features", "signals", "ignore"):
             object.__setattr__(self, name, _names(name, getattr(self, name)))
         if self.columns is not None and not isinstance(self.columns, Mapping):
             raise InputError("columns must map roles to columns, as in {'ad': 'item_id'}.")

@@ -13,9 +13,8 @@ import numpy as np
 import polars as pl
 
 from bnads.core.threads import in_threads
-from bnads.logs.cells import tally
 from bnads.logs.delays import count_delays
-from bnads.logs.features.labelling import label_feature
+from bnads.logs.features.labelling import code_signal, label_feature
 from bnads.logs.features.profile import Profile, depth_reached, profile_columns
 from bnads.logs.held import held_rows, run_digests
 from bnads.logs.layout import Blanks, Layout
@@ -25,9 +24,10 @@ from bnads.logs.outcomes.joining import apply_events, imply_events, join_events,
 from bnads.logs.outcomes.loose import ad_totals, spread_loose
 from bnads.logs.placements import Numbering, group_requests
 from bnads.logs.repeats import find_repeats
+from bnads.logs.requests import compact_rows
 from bnads.logs.shards import Shards
 from bnads.logs.stages import count_blanks, settle_funnel
-from bnads.logs.tables.labels import by_value, spelt_once
+from bnads.logs.tables.labels import by_value, distinct, folded, spelt_once
 
 Total = TypeVar("Total", Blanks, Profile)
 
@@ -49,6 +49,8 @@ class Findings:
     profiles: dict[str, Profile] = field(default_factory=dict)
     requests: int = 0
     shared_requests: int = 0  # those with more than one row
+    impressions: float = 0
+    ad_rows: Counter[str] = field(default_factory=Counter)
 
     def merge(self, other: Findings) -> None:
         """Add another shard's findings to these."""
@@ -58,6 +60,8 @@ class Findings:
         self.profiles = added(self.profiles, other.profiles)
         self.requests += other.requests
         self.shared_requests += other.shared_requests
+        self.impressions += other.impressions
+        self.ad_rows.update(other.ad_rows)
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,12 @@ class Settling:
         if self.profiled:
             # A column leaks even where --as-of or a reversal takes its event away.
             deepest = pl.max_horizontal(depth, depth_reached(self.stages))
-            found.profiles = profile_columns(rows.with_columns(depth=deepest), self.profiled)
+            found.profiles = profile_columns(
+                rows.with_columns(depth=deepest), self.profiled, len(self.stages)
+            )
+            ads = distinct(rows["ad"])
+            for ad, count in zip(folded(ads.values), np.bincount(ads.codes).tolist(), strict=True):
+                found.ad_rows[ad] += count
         if repeats.height:
             rows = pl.concat([rows, repeats], how="diagonal")
         rows = self._as_known(rows, found.notes)
@@ -108,9 +117,12 @@ class Settling:
             placed = "position" in self.roles or "placement" in self.roles
             rows = group_requests(rows, placed=placed, notes=found.notes)
         else:
-            rows = rows.with_columns(lead=pl.int_range(pl.len()))
+            rows = rows.with_columns(
+                lead=pl.int_range(pl.len()), request_index=pl.lit(None, pl.Int64)
+            )
         sizes = np.bincount(rows["lead"].to_numpy())
         found.requests, found.shared_requests = int((sizes > 0).sum()), int((sizes > 1).sum())
+        found.impressions = float(rows["impressions"].sum())
         return rows
 
     def _as_known(self, rows: pl.DataFrame, notes: Counter[str]) -> pl.DataFrame:
@@ -133,7 +145,7 @@ class Settling:
 class Part:
     """The counts of one shard, or of all."""
 
-    cells: pl.DataFrame
+    rows: list[pl.DataFrame]  # to be merged
     delays: pl.DataFrame
     manifest: pl.DataFrame
     found: Findings
@@ -147,15 +159,17 @@ class Counting:
     layout: Layout
     pending: Collection[str]  # stages in which a blank is pending
     held: pl.DataFrame
+    fold: bool  # whether the log is known to be too large to keep its requests
     shares: pl.DataFrame | None = None  # of outcomes given by ad alone
 
     def rows(self, shard: int, notes: Counter[str]) -> pl.DataFrame | None:
-        """The shard's rows with the columns of cells, and `new`: whether each is to be counted."""
+        """The shard's rows with a history's columns, and `new`: whether each is to be counted."""
         rows = self.shards.get("settled", shard)
         if rows is None:
             return None
         stages = self.layout.stages
         labels = in_threads(partial(label_feature, rows), self.layout.features)
+        labels += in_threads(partial(code_signal, rows), self.layout.signals)
         held = rows["nth"] < held_rows(rows, self.held) if self.held.height else False
         rows = rows.with_columns(
             *labels,
@@ -181,6 +195,5 @@ class Counting:
         if (rows := self.rows(shard, found.notes)) is None:
             return None
         new = rows.filter("new")
-        return Part(
-            tally(new, self.layout), count_delays(new, stages), entries(rows, stages), found
-        )
+        kept = compact_rows([new.rename({"request_index": "request"})], self.layout, fold=self.fold)
+        return Part([kept], count_delays(new, stages), entries(rows, stages), found)

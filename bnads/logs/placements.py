@@ -111,6 +111,7 @@ def group_requests(rows: pl.DataFrame, *, placed: bool, notes: Counter[str]) -> 
 
     An id that is used for two slates, as when each day's ids start from 1, is told apart by file
     and day. If that is not enough, `lead` leaves each of its rows on its own.
+    `request_index` is `lead`, but null on such rows, on count rows and on those with no id.
     """
     slots = rows["position" if placed else "ad"].to_physical()
     lead = _leads(rows["key"])
@@ -125,7 +126,10 @@ def group_requests(rows: pl.DataFrame, *, placed: bool, notes: Counter[str]) -> 
     if rows["ad_count"].has_nulls():
         stated = pl.max_horizontal("position", "ad_count").max().over(pl.Series(lead))
         rows = rows.with_columns(pl.col("ad_count").fill_null(stated))
-    return rows.with_columns(lead=np.where(np.isin(lead, repeats), np.arange(len(lead)), lead))
+    unsure = np.isin(lead, repeats)
+    whole = ~(pl.col("alone") | pl.Series(unsure)) & (pl.col("impressions") <= 1)
+    rows = rows.with_columns(lead=np.where(unsure, np.arange(len(lead)), lead))
+    return rows.with_columns(request_index=pl.when(whole).then("lead"))
 
 
 def _leads(keys: pl.Series) -> Ints:

@@ -15,8 +15,8 @@ from msgspec import structs
 
 from bnads.core.errors import InputError
 from bnads.core.progress import Progress
-from bnads.logs.features.choosing import Judge
 from bnads.logs.features.columns import Columns
+from bnads.logs.features.selection import FeatureSelector
 from bnads.logs.files import File, LogFiles, Settings
 from bnads.logs.held import match_runs, nothing_held
 from bnads.logs.impressions import FileReport, FirstPass
@@ -27,6 +27,7 @@ from bnads.logs.outcomes.joining import Links
 from bnads.logs.outcomes.loose import ad_totals, loose_shares
 from bnads.logs.passes import Counting, Findings, Settling, added
 from bnads.logs.placements import Numbering
+from bnads.logs.requests import folds
 from bnads.logs.shards import Shards, make_shards
 from bnads.logs.stages import pending_blanks
 from bnads.logs.workers import Workers, start_workers
@@ -81,7 +82,9 @@ class Reading:
 
     def settle(self, earlier: Layout | None) -> None:
         """Run the passes that come before counting, and set `layout`."""
-        columns = Columns.of(self.files.logs, self.options, earlier)
+        columns = Columns.of(
+            self.files.logs, self.options, earlier, self.settings.named.get("page")
+        )
         kinds = self._read_outcomes()
         stages = self.files.funnel(self.settings, kinds, self.options, earlier)
         self._read_logs(stages, columns.readable if self.whole else columns.candidates)
@@ -100,6 +103,7 @@ class Reading:
         for found in self.each_shard("checking requests", settling):
             self.found.merge(found)
         layout = columns.extend(earlier) if earlier else self._first_layout(stages, columns)
+        self.remarks += columns.remarks((*(() if earlier else layout.features), *layout.signals))
         self.layout = structs.replace(
             layout,
             roles=layout.roles | self.files.roles,
@@ -149,7 +153,8 @@ class Reading:
         # Blanks are judged on every log so far, but only where this one has some to judge.
         blanks = {s: self.layout.blanks[s] for s, own in self.found.blanks.items() if own.blanks}
         pending = pending_blanks(blanks, self.layout.blank)
-        return Counting(self.shards, self.layout, pending, self.held)
+        fold = self.held.is_empty() and folds(self.found.impressions, self.layout)
+        return Counting(self.shards, self.layout, pending, self.held, fold)
 
     def _read_outcomes(self) -> Counter[str]:
         """Read the outcome files, and count each kind of event."""
@@ -187,9 +192,14 @@ class Reading:
                 f"None of the {fates.total():,} outcomes names an impression of the log. "
                 "Check that the files cover the same days and write their ids alike."
             )
-        counted = any(report.counted for report in self.reports)
-        judge = Judge(self.options, counted, self.found.requests, self.found.shared_requests)
-        choice = judge.choose(self.found.profiles)
-        layout = columns.layout(stages, choice.features, choice.left_out)
-        self.remarks += [*choice.doubts, *columns.remarks(layout)]
-        return layout
+        selector = FeatureSelector(
+            self.options,
+            self.settings.named.get("page"),
+            any(report.counted for report in self.reports),
+            self.found.requests,
+            self.found.shared_requests,
+            self.found.ad_rows,
+        )
+        selection = selector.select(self.found.profiles)
+        self.remarks += selection.doubts
+        return columns.layout(stages, selection)

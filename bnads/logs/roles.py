@@ -31,6 +31,9 @@ Roles = Mapping[str, Spellings]
 _of = Spellings.of
 
 AD = _of("ad ad_id", "ad_name item_id item offer offer_id offer_name")
+BID = _of("bid bids", "payout bid_amount")
+# The page stays a feature, so its values decide which of these, in order, plays the role.
+PAGE = tuple(map(column_key, ("page", "page_type", "surface", "ad_unit")))
 KEYS: Roles = {
     "ad": AD,
     "request": _of("request request_id req_id", "slate_id page_view_id auction_id"),
@@ -151,6 +154,14 @@ def match_roles(
         if role not in found:
             assign(role, _loosely(table, free, spellings))
     return {role: found[role] for role in roles if role in found}
+
+
+def match_own_roles(
+    table: Table, roles: Roles, logged: Mapping[str, str], excluded: Collection[str] = ()
+) -> dict[str, int]:
+    """The roles of a table that goes with a log: under their own names, or else the log's."""
+    named = {role: name for role, name in logged.items() if column_key(role) not in table.by_key()}
+    return match_roles(table, roles, named, excluded, remedy="Rename all but one.")
 
 
 def _loosely(table: Table, free: Mapping[int, str], spellings: Spellings) -> list[int]:

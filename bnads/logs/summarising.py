@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from bnads.core.errors import InputError, listed
-from bnads.core.labels import OTHER, bin_labels
+from bnads.core.labels import OTHER, bin_labels, is_masked
 from bnads.core.limits import MAX_LABELS
 from bnads.logs.layout import FeatureSpec
 from bnads.logs.manifest import stated_totals
@@ -18,12 +18,12 @@ from bnads.logs.tables.labels import enum_labels
 
 
 def summarise(
-    reading: Reading, cells: pl.DataFrame, manifest: pl.DataFrame, found: Findings
+    reading: Reading, rows: pl.DataFrame, manifest: pl.DataFrame, found: Findings
 ) -> Summary:
     """Check the funnel's totals, and say what was read. `found` is what counting found."""
     layout, files = reading.layout, reading.files
     totals = stated_totals(manifest, layout.stages)
-    if cells.is_empty():
+    if rows.is_empty():
         raise InputError("The log has no impressions. Check --column impressions=NAME.")
     check_order(totals)
     notes = reading.found.notes + found.notes
@@ -31,9 +31,10 @@ def summarise(
     return Summary(
         rows=sum(report.rows for report in reading.reports),
         sources=tuple(file.table.name for file in files.logs),
-        ads=cells["ad"].n_unique(),
+        ads=rows["ad"].n_unique(),
         roles=layout.roles,
-        features={f.name: _describe(f, cells[f"x:{f.name}"]) for f in layout.features},
+        features={f.name: _describe(f, rows[f"x:{f.name}"]) for f in layout.features},
+        signals={s.name: _describe(s, rows[f"s:{s.name}"]) for s in layout.signals},
         left_out=layout.left_out,
         totals=totals,
         outcomes={f: Fate(fates.rows[f], round(fates.money[f], 6)) for f in FATES if fates.rows[f]},
@@ -54,13 +55,17 @@ def _held(reading: Reading) -> Iterator[str]:
         yield f"The model already holds {rows:,} rows of {name}, so {added}."
 
 
-def _describe(feature: FeatureSpec, labels: pl.Series) -> str:
-    names = enum_labels(labels).to_list()
-    if feature.edges:
-        cuts = listed(f"{edge:.12g}" for edge in feature.edges)
-        others = sorted(set(names) - set(bin_labels(feature.edges)))
-        return f"binned at {cuts}" + (f"; also {listed(others, 3)}" if others else "")
-    if feature.kept or len(names) > MAX_LABELS:
-        return f"{len(names):,} labels; the rare are pooled as {OTHER}"
+def _describe(spec: FeatureSpec, cells: pl.Series) -> str:
+    if spec.knots:
+        return f"a number, with knots at {listed(f'{knot:.12g}' for knot in spec.knots)}"
+    every = enum_labels(cells).to_list()
+    names = [label for label in every if not is_masked(label)]
+    rare = f"; and {len(every) - len(names):,} rare" if len(every) > len(names) else ""
+    if spec.edges:
+        cuts = listed(f"{edge:.12g}" for edge in spec.edges)
+        others = sorted(set(names) - set(bin_labels(spec.edges)))
+        return f"binned at {cuts}" + (f"; also {listed(others, 3)}" if others else "") + rare
+    if spec.kept or len(every) > MAX_LABELS:
+        return f"{len(every):,} labels; the rare are pooled as {OTHER}"
     shown = listed(names, 6)
-    return shown if len(shown) <= 60 else f"{len(names):,} labels"
+    return shown + rare if 0 < len(shown) <= 60 else f"{len(every):,} labels"

@@ -17,7 +17,7 @@ class Fate(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """Rows read, roles matched, features used and left out, the funnel's totals, and notes."""
+    """Rows read, roles matched, columns used and left out, the funnel's totals, and notes."""
 
     rows: int = 0
     sources: tuple[str, ...] = ()
@@ -28,6 +28,7 @@ class Summary(msgspec.Struct, frozen=True):
     totals: dict[str, int | float] = {}  # impressions and each stage, as the log states them
     outcomes: dict[str, Fate] = {}  # used, pending, duplicate, reversed, orphan, ...
     notes: tuple[str, ...] = ()
+    signals: dict[str, str] = {}  # name -> its knots or labels, in words
 
     def to_dict(self) -> dict[str, Any]:
         """The summary as plain data."""
@@ -63,6 +64,7 @@ class Summary(msgspec.Struct, frozen=True):
         return [
             *([name, role] for role, name in self.roles.items()),
             *([name, f"feature: {states}"] for name, states in self.features.items()),
+            *([name, f"signal: {states}"] for name, states in self.signals.items()),
             *([name, f"left out: {why}"] for why, names in reasons.items() for name in _few(names)),
         ]
 

@@ -7,7 +7,6 @@ import polars as pl
 
 from bnads.core.errors import InputError
 from bnads.core.progress import Progress, quiet
-from bnads.logs.cells import tally
 from bnads.logs.counting import count_shards
 from bnads.logs.delays import merge_delays
 from bnads.logs.held import days_within
@@ -16,6 +15,7 @@ from bnads.logs.manifest import ENTRY, by_day, overlapping_days
 from bnads.logs.options import LogOptions, Sources
 from bnads.logs.outcomes.events import ORPHAN
 from bnads.logs.reading import Reading, read_log
+from bnads.logs.requests import merge_rows
 from bnads.logs.summarising import summarise
 from bnads.logs.tables.times import INSTANT
 
@@ -41,17 +41,17 @@ def update_history(
         counts = _without_days(counts, new.manifest, reading)
     else:
         _check_held(counts.manifest, new.manifest, reading)
-    parts = [counts.cells, new.cells]
+    parts = [counts.rows, *new.rows]
     if not _SIZED & reading.layout.roles.keys():
         size = pl.concat([part["ad_count"] for part in parts]).max()
         parts = [part.with_columns(ad_count=pl.lit(size, pl.Int16)) for part in parts]
-    cells = tally(parts, reading.layout)
+    rows = merge_rows(parts, reading.layout)
     manifest = pl.concat(
         [_aged(counts.manifest, reading), _filed(counts.manifest, new.manifest, reading)]
     )
     delays = merge_delays([counts.delays, new.delays])
     return History(
-        reading.layout, cells, delays, manifest, summarise(reading, cells, manifest, new.found)
+        reading.layout, rows, delays, manifest, summarise(reading, rows, manifest, new.found)
     )
 
 
@@ -133,5 +133,5 @@ def _without_days(counts: History, manifest: pl.DataFrame, reading: Reading) -> 
         f"and now hold {days['shown_now'].sum():,.0f}."
     )
     kept = ~pl.col("day").is_in(days["day"].implode())
-    cells, delays, rest = (f.filter(kept) for f in (counts.cells, counts.delays, counts.manifest))
-    return replace(counts, cells=cells, delays=delays, manifest=rest)
+    rows, delays, rest = (f.filter(kept) for f in (counts.rows, counts.delays, counts.manifest))
+    return replace(counts, rows=rows, delays=delays, manifest=rest)

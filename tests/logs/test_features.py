@@ -10,7 +10,7 @@ import pytest
 
 from bnads.core.labels import BLANK, OTHER
 from bnads.logs import FeatureSpec, History, LogOptions, read_rows
-from bnads.logs.features import choosing
+from bnads.logs.features import selection
 from bnads.logs.features.bins import round_edges
 
 ROW = pl.int_range(pl.len())
@@ -73,7 +73,7 @@ LEFT_OUT = {
     "reason": (pl.when(APPLIED & (pl.col("approve") == 0)).then(pl.lit("income")), "leaks"),
     "result": (pl.when(APPLIED).then(pl.lit("won")).otherwise(pl.lit("lost")), "leaks"),
     "brand": (pl.col("ad").str.len_chars(), "fixed by the ad"),
-    "size": (ROW % 2, "varies within a request"),
+    "size": (pl.col("position") * 90, "restates the position"),
     "joined": (pl.date(2020, 1, VISITOR % 9 + 1), "dates"),
     "currency": (pl.lit("USD"), "one value"),
     "placement": (pl.format("page{}", VISITOR % 2), "not like 3P1"),
@@ -121,7 +121,7 @@ def test_zip_codes_are_labels_and_a_large_log_pools_the_rare(count, monkeypatch)
     counts = count(log)
     assert len(labels(counts, "zip")) == log["zip"].n_unique() > 1000
     assert "pooled" in counts.summary.features["zip"]
-    monkeypatch.setattr(choosing, "POOLING_ROWS", 10_000)
+    monkeypatch.setattr(selection, "POOLING_ROWS", 10_000)
     pooled = labels(count(log), "zip")
     assert len(pooled) == 255
     assert pooled["10001"] == (log["zip"] == 10001).sum()

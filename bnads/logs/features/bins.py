@@ -1,6 +1,7 @@
-"""Cutting a number into a few bins of like size, at round edges."""
+"""Cutting a number into a few bins of like size, at round edges; and placing a signal's knots."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from bnads.core.arrays import Floats
 
 BINS = 6
 _SLACK = 0.35  # of a bin's size, by which an edge may move to a rounder number
+_KNOTS = np.linspace(-2.05, 2.05, 7)  # normal scores, from the 2nd percentile to the 98th
+_KNOT_SLACK = 0.15  # of a normal score, by which a knot may move to a rounder number
 
 
 def round_edges(numbers: Floats, weights: Floats) -> tuple[float, ...]:
@@ -26,6 +29,21 @@ def round_edges(numbers: Floats, weights: Floats) -> tuple[float, ...]:
         edges.append(_roundest(numbers[low], numbers[high], numbers[min(best + 1, high)]))
         start = int(np.searchsorted(numbers, edges[-1]))
     return tuple(edges)
+
+
+def round_knots(numbers: Floats, weights: Floats) -> tuple[float, ...]:
+    """Knots for sorted distinct `numbers`, which are closer where the numbers are dense."""
+    # A value that most rows have, such as no discount, must leave some knots for the others.
+    below = np.cumsum(np.minimum(weights, weights.sum() - weights.max()))
+    knots = set()
+    for score in _KNOTS:
+        shares = [NormalDist().cdf(score + step * _KNOT_SLACK) for step in (-1, 0, 1)]
+        low, near, high = np.searchsorted(below, below[-1] * np.array(shares))
+        steps = high - low <= 2  # Among a few values, such as stars, a knot is one of them.
+        knots.add(
+            float(numbers[near]) + 0.0 if steps else _roundest(*numbers[[low, high, near]].tolist())
+        )
+    return tuple(sorted(knots))
 
 
 def _roundest(low: float, high: float, near: float) -> float:

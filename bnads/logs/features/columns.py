@@ -1,18 +1,18 @@
 """Sorting the columns that play no role by their names alone, before any value is seen."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec import structs
 
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_FEATURES, check_limit
-from bnads.logs.features.choosing import ID
+from bnads.logs.features.selection import ID, Selection
 from bnads.logs.files import File
 from bnads.logs.layout import IGNORED, FeatureSpec, Layout
 from bnads.logs.options import LogOptions
 from bnads.logs.roles import BOOKKEEPING, STAGE_NAMES
-from bnads.logs.tables.table import column_key
+from bnads.logs.tables.table import column_key, column_keys
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,17 @@ class Columns:
     left_out: dict[str, str]  # name -> why
 
     @classmethod
-    def of(cls, logs: Sequence[File], options: LogOptions, earlier: Layout | None) -> "Columns":
-        """Sort a log's columns. Given an `earlier` layout, only its features are candidates."""
-        fixed = [feature.name for feature in (earlier.features if earlier else options.declared)]
-        names = _names(
-            logs, [*(options.features or ()), *(earlier.left_out if earlier else ()), *fixed]
-        )
-        wanted, ignored = _keys([*(options.features or ()), *fixed]), _keys(options.ignore or ())
-        unreadable, unwanted = _unreadable(logs), names.keys() - wanted
+    def of(
+        cls, logs: Sequence[File], options: LogOptions, earlier: Layout | None, page: str | None
+    ) -> "Columns":
+        """Sort a log's columns. Given an `earlier` layout, only those it uses are candidates."""
+        specs = (*earlier.features, *earlier.signals) if earlier else options.declared
+        fixed = [spec.name for spec in specs]
+        chosen = [*(options.features or ()), *(options.signals or ())]
+        names = _names(logs, [*chosen, *(earlier.left_out if earlier else ()), *fixed])
+        wanted = column_keys([*chosen, *fixed, *([page] if page and not earlier else [])])
+        ignored = column_keys(options.ignore)
+        unreadable, unwanted = _unreadable(logs, page), names.keys() - wanted
         for key in sorted(wanted & unreadable.keys() - ignored):
             raise InputError(f"The column {names[key]!r} cannot be a feature: {unreadable[key]}.")
         why = {  # The later reason stands.
@@ -42,7 +45,7 @@ class Columns:
             **dict.fromkeys(unwanted & BOOKKEEPING, "written by the service"),
             **unreadable,
             **dict.fromkeys(ignored, IGNORED),
-            **dict.fromkeys(barred := _keys(options.barred), "barred by the expert"),
+            **dict.fromkeys(barred := column_keys(options.barred), "barred by the expert"),
         }
         columns = cls(
             logs,
@@ -50,25 +53,33 @@ class Columns:
             {key: name for key, name in names.items() if key not in {*unreadable, *barred}},
             {name: why[key] for key, name in names.items() if key in why},
         )
-        columns._check(options, names)
+        columns._check(options, names.keys() | column_keys(fixed if earlier else ()))
         if earlier and earlier.roles:
-            columns._check_against(earlier, options)
+            columns._check_against(earlier, options, page)
         return columns
 
-    def _check(self, options: LogOptions, names: Mapping[str, str]) -> None:
+    def _check(self, options: LogOptions, keys: Collection[str]) -> None:
         remedy = "Choose some with --features A,B."
         check_limit("possible features", len(self.candidates), 10 * MAX_FEATURES, remedy)
-        for name in options.features or ():
-            if column_key(name) not in names:
-                raise InputError(f"{name!r} plays a role, so it cannot be in --features too.")
+        for option, names in (("features", options.features), ("signals", options.signals)):
+            for name in (name for name in names or () if column_key(name) not in keys):
+                raise InputError(f"{name!r} plays a role, so it cannot be in --{option} too.")
+        features = column_keys([*(options.features or ()), *(f.name for f in options.declared)])
+        for name in (name for name in options.signals or () if column_key(name) in features):
+            raise InputError(f"{name!r} cannot be both a feature and a signal. Choose one.")
 
-    def _check_against(self, earlier: Layout, options: LogOptions) -> None:
+    def _check_against(self, earlier: Layout, options: LogOptions, page: str | None) -> None:
         names = [feature.name for feature in earlier.features]
-        if options.features is not None and _keys(options.features) != _keys(names):
-            raise InputError(
-                f"The model's features are {listed(names)}. To change them, fit again."
-            )
-        excused = _keys([*earlier.absent, *(options.ignore or ())])
+        for kind, asked, own in (
+            ("signals", options.signals, [signal.name for signal in earlier.signals]),
+            ("features", options.features, names),
+        ):
+            paged = column_keys([page] if page else [])  # It is a feature, listed or not.
+            if asked is not None and column_keys(asked) - paged != column_keys(own) - paged:
+                raise InputError(
+                    f"The model's {kind} are {listed(own) or 'none'}. To change them, fit again."
+                )
+        excused = column_keys([*earlier.absent, *(options.ignore or ())])
         for file in (file for file in self.logs if not file.table.sparse):
             for name in names:
                 if column_key(name) not in {*file.others(), *excused}:
@@ -77,35 +88,37 @@ class Columns:
                         f"Add it, or pass --ignore {name} to count it as blank."
                     )
 
-    def layout(
-        self, stages: tuple[str, ...], features: Sequence[FeatureSpec], faults: Mapping[str, str]
-    ) -> Layout:
-        """The layout of a first fit, whose candidates became `features` or had `faults`."""
-        ids = tuple(name for name, why in faults.items() if why == ID)
-        left_out = dict(sorted({**self.left_out, **faults}.items()))
-        return Layout(stages, tuple(features), left_out, ids=ids, absent=self._absent(features))
+    def layout(self, stages: tuple[str, ...], found: Selection) -> Layout:
+        """The layout of a first fit."""
+        return Layout(
+            stages,
+            tuple(found.features),
+            dict(sorted({**self.left_out, **found.left_out}.items())),
+            roles={"page": found.page} if found.page else {},
+            ids=tuple(name for name, why in found.left_out.items() if why == ID),
+            absent=self._absent(found.features),
+            signals=tuple(found.signals),
+            page=found.page,
+        )
 
     def extend(self, earlier: Layout) -> Layout:
         """An earlier layout, with this log's new columns left out."""
-        features = {feature.name for feature in earlier.features}
+        features = {spec.name for spec in (*earlier.features, *earlier.signals)}
         new = {name: why for name, why in self.left_out.items() if name not in features}
         absent = earlier.absent if earlier.roles else self._absent(earlier.features)
         left_out = dict(sorted((new | earlier.left_out).items()))
         return structs.replace(earlier, left_out=left_out, absent=absent)
 
-    def remarks(self, layout: Layout) -> list[str]:
-        """What the summary should say of features that some file lacks."""
-        if not layout.absent or all(file.table.sparse for file in self.logs):
+    def remarks(self, specs: Iterable[FeatureSpec]) -> list[str]:
+        """What the summary should say of those of these columns that some file lacks."""
+        absent = self._absent(specs)
+        if not absent or all(file.table.sparse for file in self.logs):
             return []
-        return [f"Blank where a file has no such column: {listed(layout.absent)}."]
+        return [f"Blank where a file has no such column: {listed(absent)}."]
 
     def _absent(self, features: Iterable[FeatureSpec]) -> tuple[str, ...]:
         everywhere = set.intersection(*(set(file.others()) for file in self.logs))
         return tuple(f.name for f in features if column_key(f.name) not in everywhere)
-
-
-def _keys(names: Iterable[str]) -> set[str]:
-    return set(map(column_key, names))
 
 
 def _names(logs: Sequence[File], spelt: Iterable[str]) -> dict[str, str]:
@@ -118,7 +131,7 @@ def _names(logs: Sequence[File], spelt: Iterable[str]) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def _unreadable(logs: Sequence[File]) -> dict[str, str]:
+def _unreadable(logs: Sequence[File], page: str | None) -> dict[str, str]:
     found = {}
     for file in logs:
         for key, indexes in file.others().items():
@@ -126,6 +139,6 @@ def _unreadable(logs: Sequence[File]) -> dict[str, str]:
                 found[key] = "two columns have this name"
             elif file.table.head[str(indexes[0])].dtype.is_nested():
                 found[key] = "it holds lists"
-            elif file.table.header[indexes[0]] == "placement":
+            elif file.table.header[indexes[0]] == "placement" != page:
                 found[key] = "its values are not like 3P1; rename it to make it a feature"
     return found

@@ -1,9 +1,9 @@
-"""From a feature's cells to the labels that are counted."""
+"""From the cells of a feature or a signal to the labels and numbers that are kept."""
 
 import numpy as np
 import polars as pl
 
-from bnads.core.labels import BLANK, OTHER, bin_labels
+from bnads.core.labels import BLANK, FLAGS, OTHER, bin_labels, is_masked, masked
 from bnads.logs.layout import FeatureSpec
 from bnads.logs.tables.labels import distinct, folded, spelt_once, tidy
 from bnads.logs.tables.numbers import to_numbers
@@ -25,8 +25,23 @@ def label_feature(rows: pl.DataFrame, feature: FeatureSpec) -> pl.Series:
         labels = labels.zip_with(numbers.is_nan().fill_null(False), binned)
         labels = labels.set(numbers.is_null(), "")
     elif feature.kept:
-        labels = labels.set(~folded(labels).is_in(["", *feature.kept]), OTHER)
+        kept = folded(labels).is_in(["", *feature.kept])
+        if any(map(is_masked, feature.kept)):
+            kept |= labels.map_elements(masked, pl.String).is_in(feature.kept)
+        labels = labels.set(~kept, OTHER)
+    elif feature.flag:
+        others = [pair for pair in FLAGS if pair != feature.flag]
+        spelt = {word: own for pair in others for word, own in zip(pair, feature.flag, strict=True)}
+        labels = folded(labels).replace_strict(spelt, default=labels)
     return column.spread(spelt_once(labels.replace("", BLANK))).alias(f"x:{feature.name}")
+
+
+def code_signal(rows: pl.DataFrame, signal: FeatureSpec) -> pl.Series:
+    """The column `s:<signal>`: labels as a feature's, or numbers with null for anything else."""
+    if not signal.knots:
+        return label_feature(rows, signal).alias(f"s:{signal.name}")
+    column = distinct(other_column(rows, signal.name))
+    return column.spread(to_numbers(tidy(column.values)).fill_nan(None)).alias(f"s:{signal.name}")
 
 
 def raw_feature(cells: pl.Series) -> pl.Series:

@@ -1,7 +1,7 @@
 """A table with its header found, before anything is known of what its columns mean."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -50,6 +50,11 @@ class Table:
 def column_key(name: str) -> str:
     """The key under which `Ad ID`, `adId` and `ad_id` are one column."""
     return re.sub(r"[\s_.\-]+", "", fold(name)) or name
+
+
+def column_keys(names: Iterable[str] | None) -> set[str]:
+    """The key of each name."""
+    return set(map(column_key, names or ()))
 
 
 def role_key(name: str) -> str:
