@@ -71,8 +71,8 @@ def read_catalog(
     )
     values = {name: _attribute(pl.concat(texts[name])) for name in sorted(texts)}
     return Catalog(
-        Ad(*row, tuple((name, v[at]) for name, v in values.items() if v[at] is not None))
-        for at, row in enumerate(ads.with_columns(groups).iter_rows())
+        Ad(**row, attributes=tuple((n, x) for n, v in values.items() if (x := v[at]) is not None))
+        for at, row in enumerate(ads.with_columns(groups).rename({"ad": "name"}).to_dicts())
     )
 
 

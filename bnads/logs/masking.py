@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from bnads.core.arrays import Floats
+from bnads.core.arrays import Floats, sums
 from bnads.core.labels import BLANK, OTHER, bin_labels, is_masked, is_rare, masked
 from bnads.logs.layout import Layout
 from bnads.logs.tables.labels import enum_labels, spelt_once
@@ -44,9 +44,9 @@ def _request_shares(rows: pl.DataFrame) -> Floats:
 
 def _requests_seen(request: pl.Series, codes: pl.Series, shares: Floats, labels: int) -> Floats:
     """The requests in which each label is seen. It is exact for those that may be rare."""
-    seen = np.bincount(codes.to_numpy(), shares, labels)
+    seen = sums(codes.to_numpy(), shares, labels)
     # A label on one row of a request has only a share of it so far.
     at = np.flatnonzero(is_rare(seen, shares.sum())[codes.to_numpy()])
     rows = pl.DataFrame({"code": codes[at], "request": request[at], "share": shares[at]})
     parts = rows.drop_nulls().group_by("code", "request").agg(rest=1 - pl.sum("share"))
-    return seen + np.bincount(parts["code"].to_numpy(), parts["rest"].to_numpy(), len(seen))
+    return seen + sums(parts["code"].to_numpy(), parts["rest"].to_numpy(), len(seen))

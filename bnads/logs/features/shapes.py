@@ -46,7 +46,7 @@ class Shape:
             return None
         requests = labels["impressions"].to_numpy() * self.requests / self.rows
         labels = labels.with_columns(rare=is_rare(requests, requests.sum()))
-        strays = self._few(labels.filter("rare")["rows"].sum())
+        strays = self._few(int(labels.filter("rare")["rows"].sum()))
         return labels.filter(rare=False) if strays else labels
 
     def _few(self, rows: float) -> bool:
@@ -86,7 +86,7 @@ class Shape:
         if self.labels is None or self.numbers <= FEW_NUMBERS:
             return False
         rows = self.labels.filter(to_numbers(self.labels["key"]).is_nan())["rows"]
-        return self._few(rows.sort(descending=True)[_FEW_WORDS:].sum())
+        return self._few(int(rows.sort(descending=True)[_FEW_WORDS:].sum()))
 
     def _one_width(self) -> bool:
         if self.profile.labels is None:
@@ -99,11 +99,11 @@ class Shape:
         """Whether it differs between the rows of a request, other than by slips."""
         varied = self.profile.tallies["varied"]
         if self.labels is not None:
-            varied -= self.rows - self.labels["rows"].sum()
+            rows = self.labels["rows"].to_numpy()
             # A rare flag varies in few requests, but in most of those that have it.
-            unusual = self.labels["rows"].sum() - self.labels["rows"].to_numpy().max()
-            if varied >= max(3, unusual * self.requests / self.rows):
+            if varied >= max(3, self.requests * (1 - rows.max() / self.rows)):
                 return True
+            varied -= self.rows - int(rows.sum())
         return varied > max(0.01 * self.shared, min(2, 0.1 * self.shared))
 
     @property
