@@ -27,6 +27,10 @@ Givens = Annotated[
     list[str] | None,
     Option("--given", metavar="NAME=VALUE", help="A feature of the visitor. Repeat for more."),
 ]
+SignalOptions = Annotated[
+    list[str] | None,
+    Option("--signal", metavar="AD:NAME=VALUE", help="A signal of one ad. Repeat for more."),
+]
 
 
 def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
@@ -39,6 +43,21 @@ def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
         if found.setdefault(name.strip(), value) != value:
             raise InputError(f"{option} sets {name.strip()!r} twice.")
     return found
+
+
+def signals_from(texts: Iterable[str] | None) -> dict[str, dict[str, str]] | None:
+    """The signals of each ad in repeated AD:NAME=VALUE options. An ad's name may hold colons."""
+    found: dict[str, dict[str, str]] = {}
+    for text in texts or ():
+        # The first = after a colon, since an ad's name may hold = and a value may hold anything.
+        head, colon, tail = text.partition(":")
+        rest, equals, value = tail.partition("=")
+        ad, _, name = (part.strip() for part in f"{head}{colon}{rest}".rpartition(":"))
+        if not (equals and ad and name):
+            raise InputError(f"--signal takes AD:NAME=VALUE, as in gold:apr=19.9, not {text!r}.")
+        if found.setdefault(ad, {}).setdefault(name, value) != value:
+            raise InputError(f"--signal sets {name!r} of {ad!r} twice.")
+    return found or None
 
 
 def names(text: str | None) -> list[str] | None:

@@ -1,7 +1,7 @@
 """Small markets with arbitrary chances, and the rules and the optimum worked out the slow way."""
 
 from collections import Counter
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from bnads import Policy, PolicyError
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.features import Feature, Vocabulary
 from bnads.core.forecast import Forecaster
+from bnads.core.signals import Signals
 from bnads.slates import Planner
 
 STAGES = ("click", "apply", "approve")
@@ -70,6 +71,102 @@ class _Forecast:
 
     def sampling_error(self, visitor, offers=None):
         return self.error and self.error * self(visitor)[0]
+
+
+class Signalled(Tables):
+    """Clicks also move with a flag, two numbers, and the numbers' standing in the slate.
+
+    An unknown tier is an even mix of the three, and an unknown flag of its two labels.
+    """
+
+    signals = Signals(
+        [
+            Feature("flag", ("0", "1")),
+            Feature("apr", ("10", "20", "30"), knots=(10, 20, 30)),
+            Feature("fee", ("0", "100"), knots=(0, 100)),
+        ],
+        ignored=["note"],
+    )
+    standing_slopes = np.array([0, -0.9, -0.6])
+
+    def __init__(self, names, seed, *, standing=True, **options):
+        super().__init__(names, seed, **options)
+        self.widths = []  # of each forecast prepared
+        if not standing:
+            self.standing_slopes = np.zeros(3)
+
+    def forecast(self, ads, placements, stage=None):
+        self.widths.append(len(ads))
+        paid, click = (Tables.forecast(self, ads, placements, s).table for s in (stage, "click"))
+        moves = np.array([(stage or ad.pays_on) != IMPRESSION for ad in ads])
+        return _ShiftedForecast(paid, click, moves, self.standing_slopes)
+
+    def draws(self, visitor, ads, placements, offers=None, stage=None):
+        exact = self.forecast(ads, placements, stage)(visitor, offers)[0].diagonal()
+        return np.linspace(0.5, 1.5, 101)[:, None] * exact
+
+    def sample(self, seed):
+        standing = self.standing_slopes.any()
+        return Signalled(list(self.columns), [self.seed, seed + 1], standing=standing)
+
+    def worth(self, catalog, tier, ads, signals):
+        """Each ad's revenue in this slate, from raw signals and apart from bnads."""
+        said = [signals.get(name, {}) for name in ads]
+        shifts = np.zeros(len(ads))
+        for name, low, unit, slope in zip(
+            ("apr", "fee"), (10, 0), (10, 100), self.standing_slopes[1:], strict=True
+        ):
+            known = {k: (one[name] - low) / unit for k, one in enumerate(said) if name in one}
+            for k, number in known.items():
+                shifts[k] += -0.2 * number + slope * (number - sum(known.values()) / len(known))
+
+        def earned(k, ad, tier, flag):
+            click = self.chance(tier, ad, len(ads), k + 1, "click")
+            odds = click / (1 - click) * np.exp(shifts[k] + flag)
+            moved = 1 if ad.pays_on == IMPRESSION else odds / (1 + odds) / click
+            return ad.bid * self.chance(tier, ad, len(ads), k + 1) * moved
+
+        worths = []
+        for k, (name, one) in enumerate(zip(ads, said, strict=True)):
+            cases = list(
+                product([tier] if tier else TIERS, [one["flag"]] if "flag" in one else [0, 1])
+            )
+            worths.append(sum(earned(k, catalog[name], *case) for case in cases) / len(cases))
+        return worths
+
+
+class _ShiftedForecast:
+    def __init__(self, paid, click, moves, slopes):
+        self.paid, self.click, self.moves, self.slopes = paid[:-1], click[:-1], moves, slopes
+
+    def __call__(self, visitors, offers=None):
+        shape = len(visitors), len(self.moves), 3
+        unknown = np.full(shape, np.nan), np.ones(shape[:2], bool), np.zeros(shape)
+        codes, offered, standing = offers or unknown
+        shifts = (standing * self.slopes - 0.2 * np.nan_to_num(codes) * [0, 1, 1]).sum(axis=2)
+        flagged, total = np.nan_to_num(codes[:, :, 0], nan=0.5), 0
+        for state, flag in product(range(len(TIERS)), (0, 1)):
+            tier = np.where(visitors[:, :1] < 0, 1 / 3, visitors[:, :1] == state)
+            weight = tier * (flagged if flag else 1 - flagged) * offered
+            ratio = np.exp((shifts + flag) * self.moves)[:, None]
+            moved = ratio / (1 + self.click[state] * (ratio - 1))
+            total = total + weight[:, None] * self.paid[state] * moved
+        return np.ascontiguousarray(total)
+
+    def sampling_error(self, visitor, offers=None):
+        return None
+
+
+def some_signals(names, seed, given=0.8):
+    """Random signals for these ads, each with the chance `given`."""
+    rng = np.random.default_rng(seed)
+
+    def one():
+        values = int(rng.integers(2)), rng.uniform(10, 30), rng.uniform(0, 100)
+        pairs = zip(Signalled.signals.names, values, strict=True)
+        return {name: value for name, value in pairs if rng.random() < given}
+
+    return {name: one() for name in names}
 
 
 def some_ads(count, seed):
