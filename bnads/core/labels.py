@@ -8,9 +8,10 @@ from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
 
-BLANK = "(blank)"  # a feature that the log left empty
+from bnads.core.values import BLANK as BLANK
+from bnads.core.values import parse_number, tidy_text
+
 OTHER = "(other)"  # rare labels, pooled
-FLAGS = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))  # folded ways to say no and yes
 RARE_REQUESTS = 20
 _TOKEN = re.compile(r"\(rare [0-9a-f]{12}\)")
 
@@ -55,8 +56,8 @@ def as_number(value: object) -> float | None:
 
 
 def typed_number(text: str) -> float | None:
-    """The number in text as a person types it, such as $52,000; or None."""
-    return as_number(re.sub(r"^\s*[$€£]|,(?=\d{3}(?!\d))", "", text))
+    """The number that a log would read in this text, such as $52,000 or 80%; or None."""
+    return as_number(parse_number(tidy_text(text)))
 
 
 def bin_labels(edges: Sequence[float]) -> tuple[str, ...]:

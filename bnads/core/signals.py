@@ -7,12 +7,13 @@ two knots, so 1.25 is a quarter of the way from the second to the third. NaN is 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from math import nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bnads.core.errors import QueryError, unknown_name
 from bnads.core.features import UNKNOWN, Feature, Given, Vocabulary
-from bnads.core.labels import BLANK, as_text, typed_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,6 +38,7 @@ class Signals:
         self.features = tuple(features)
         self._labels = Vocabulary(self.features, ignored)
         self.names = self._labels.names
+        self._nothing = [nan] * len(self.names)
         self._last_knots = np.array([len(feature.knots) - 1 for feature in self.features])
 
     def __len__(self) -> int:
@@ -47,16 +49,22 @@ class Signals:
 
     def encode(self, values: Given) -> tuple[Floats, tuple[str, ...]]:
         """One offer's codes, [signal], and notices about what was given."""
-        codes, rest = np.full(len(self), np.nan), {}
-        for name, value in values.items():
-            column = self._labels.column(name)
-            knots = () if column is None else self.features[column].knots
-            if knots and (number := typed_number(as_text(value))) is not None:
-                codes[column] = np.interp(number, knots, range(len(knots)))
-            else:
-                rest[name] = value
-        (states,), notices = self._labels.encode(rest)
-        return np.where(states == UNKNOWN, codes, states), notices
+        codes, exact = self._nothing.copy(), self._labels.exact
+        notices: tuple[str, ...] = ()
+        try:
+            for name, value in values.items():  # The ad server's hot path.
+                column, states = exact[name]
+                codes[column] = states[value]
+        except (KeyError, TypeError, AttributeError):
+            if not hasattr(values, "items"):
+                example = "{'gold': {'apr': 19.9}}"
+                raise QueryError(f"Give each ad's signals by name, as in {example}.") from None
+            for name in (name for name in values if str(name) not in self):
+                raise QueryError(unknown_name("signal", name, self.names)) from None
+            codes, notices = self._labels.find(values)
+        if UNKNOWN in codes:
+            codes = [nan if code == UNKNOWN else code for code in codes]
+        return np.array(codes, np.float64), notices
 
     def encode_table(self, offers: pl.DataFrame) -> tuple[Floats, tuple[str, ...]]:
         """Codes of a table of offers, [row, signal]. Other columns are ignored.
@@ -64,16 +72,9 @@ class Signals:
         A blank is the label `(blank)` where the log had blanks, and otherwise unknown.
         """
         codes = np.full((offers.height, len(self)), np.nan)
-        notices: dict[str, None] = {}
-        for cells in offers.iter_columns():
-            if cells.name in self and (column := self._labels.column(cells.name)) is not None:
-                blank = BLANK if BLANK in self.features[column].labels else None
-                values = cells.unique()
-                coded = [self.encode({cells.name: blank if v is None else v}) for v in values]
-                found = [float(code[column]) for code, _ in coded]
-                codes[:, column] = cells.replace_strict(values, found).to_numpy()
-                notices |= dict.fromkeys(notice for _, said in coded for notice in said)
-        return codes, tuple(notices)
+        notices = self._labels.fill(codes, offers, blanks=True)
+        codes[codes == UNKNOWN] = nan
+        return codes, notices
 
     def numbers(self, codes: Floats) -> Floats:
         """`codes`, [..., signal], with NaN for each that is a label."""

@@ -7,6 +7,7 @@ import polars as pl
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_ADS, MAX_BID, check_limit
+from bnads.core.values import DASHES
 from bnads.logs.history import History
 from bnads.logs.options import Source
 from bnads.logs.roles import (
@@ -20,7 +21,7 @@ from bnads.logs.roles import (
     stage_named,
 )
 from bnads.logs.tables.batches import Batch, read_batches
-from bnads.logs.tables.labels import DASHES, by_value, folded, spelt_once, tidy
+from bnads.logs.tables.labels import by_value, folded, spelt_once, tidy
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.numbers import to_numbers
 from bnads.logs.tables.opening import one_source, open_table

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from bnads.core.labels import BLANK, FLAGS, OTHER, bin_labels, is_masked, masked
+from bnads.core.labels import BLANK, OTHER, bin_labels, is_masked, masked
+from bnads.core.values import TRUTH
 from bnads.logs.layout import FeatureSpec
 from bnads.logs.tables.labels import distinct, folded, spelt_once, tidy
 from bnads.logs.tables.numbers import to_numbers
@@ -30,8 +31,7 @@ def label_feature(rows: pl.DataFrame, feature: FeatureSpec) -> pl.Series:
             kept |= labels.map_elements(masked, pl.String).is_in(feature.kept)
         labels = labels.set(~kept, OTHER)
     elif feature.flag:
-        others = [pair for pair in FLAGS if pair != feature.flag]
-        spelt = {word: own for pair in others for word, own in zip(pair, feature.flag, strict=True)}
+        spelt = {w: feature.flag[truth] for w, truth in TRUTH.items() if w not in feature.flag}
         labels = folded(labels).replace_strict(spelt, default=labels)
     return column.spread(spelt_once(labels.replace("", BLANK))).alias(f"x:{feature.name}")
 

@@ -11,8 +11,9 @@ import polars as pl
 
 from bnads.core.arrays import Floats, Ints
 from bnads.core.threads import in_threads
+from bnads.core.values import MISSING
 from bnads.logs.features.labelling import other_column
-from bnads.logs.tables.labels import MISSING, distinct, folded, label_keys
+from bnads.logs.tables.labels import distinct, folded, label_keys
 from bnads.logs.tables.numbers import to_numbers
 
 MOST_LABELS = 100_000  # Past this a column's labels are not kept: it is an id or a number.

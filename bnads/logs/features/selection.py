@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from bnads.core.errors import LimitError
 from bnads.core.labels import masked
 from bnads.core.limits import MAX_FEATURES, MAX_LABELS, check_limit
+from bnads.core.values import MISSING
 from bnads.logs.features.bins import BINS, round_edges, round_knots
 from bnads.logs.features.leaks import leaks_exactly, leaks_nearly
 from bnads.logs.features.profile import MOST_LABELS, Profile
@@ -13,7 +14,6 @@ from bnads.logs.features.shapes import FEW_NUMBERS, Shape
 from bnads.logs.layout import FeatureSpec
 from bnads.logs.options import LogOptions
 from bnads.logs.roles import BID, PAGE
-from bnads.logs.tables.labels import MISSING
 from bnads.logs.tables.table import column_key, column_keys
 
 ID = "an id"

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import polars as pl
 
-from bnads.core.labels import FLAGS, RARE_REQUESTS, is_rare
+from bnads.core.labels import RARE_REQUESTS, is_rare
 from bnads.core.limits import MAX_LABELS
+from bnads.core.values import FLAGS, MISSING, TRUTH
 from bnads.logs.features.profile import MOST_LABELS, Profile
-from bnads.logs.tables.labels import MISSING
 from bnads.logs.tables.numbers import to_numbers
 
 FEW_NUMBERS = 12  # So few are labels, such as tiers or months.
@@ -67,7 +67,7 @@ class Shape:
         if self.labels is None:
             return ()
         rows = dict(self.labels.filter(~pl.col("key").is_in(MISSING)).select("key", "rows").rows())
-        if not rows or rows.keys() - {word for pair in FLAGS for word in pair}:
+        if not rows or rows.keys() - TRUTH.keys():
             return ()
         return max(FLAGS, key=lambda pair: sum(rows.get(word, 0) for word in pair))
 

@@ -14,13 +14,14 @@ import polars as pl
 
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_EVENT_KINDS, check_limit
+from bnads.core.values import MISSING
 from bnads.logs import stages as funnel
 from bnads.logs.files import File, Settings
 from bnads.logs.impressions import hashed
 from bnads.logs.roles import stage_named
 from bnads.logs.shards import Shards
 from bnads.logs.tables.batches import Batch
-from bnads.logs.tables.labels import MISSING, by_value, distinct, label_keys, words
+from bnads.logs.tables.labels import by_value, distinct, label_keys, words
 from bnads.logs.tables.times import INSTANT
 
 FATES = ("used", "pending", "duplicate", "reversed", "orphan", "not a stage", "after --as-of")

@@ -11,18 +11,9 @@ from itertools import chain, pairwise
 import polars as pl
 
 from bnads.core.errors import InputError
+from bnads.core.values import DASHES, MISSING
 from bnads.logs.tables.furniture import Furniture
-from bnads.logs.tables.labels import (
-    DASHES,
-    MISSING,
-    Distinct,
-    as_strings,
-    by_value,
-    distinct,
-    is_text,
-    tidy,
-    words,
-)
+from bnads.logs.tables.labels import Distinct, as_strings, by_value, distinct, is_text, tidy, words
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.numbers import AMBIGUOUS, bare, to_numbers
 from bnads.logs.tables.opening import frames_of

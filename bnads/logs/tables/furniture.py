@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from bnads.core.labels import fold
-from bnads.logs.tables.labels import DASHES, as_strings, distinct, is_text, label_keys
+from bnads.core.values import DASHES
+from bnads.logs.tables.labels import as_strings, distinct, is_text, label_keys
 from bnads.logs.tables.numbers import to_numbers
 from bnads.logs.tables.table import HEAD_ROWS, WIDTH
 

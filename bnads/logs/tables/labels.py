@@ -7,11 +7,9 @@ import numpy as np
 import polars as pl
 
 from bnads.core.arrays import Ints
-from bnads.core.labels import BLANK, fold
-
-DASHES = ("-", "--", "---", "–", "—")
-# What stands for nothing among numbers, times and outcomes. Among labels, `NA` is a region.
-MISSING = ("", *DASHES, "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", BLANK)
+from bnads.core.labels import fold
+from bnads.core.values import MISSING as MISSING
+from bnads.core.values import tidy_text
 
 
 class Distinct(NamedTuple):
@@ -61,19 +59,11 @@ def as_strings(cells: pl.Series) -> pl.Series:
 
 
 def tidy(texts: pl.Series) -> pl.Series:
-    """Texts less what saving adds: padding, quotes after a space, and the `.0` of `3.0`."""
-    if not texts.str.contains(r"[^!-~]|\.0+$|^-+$|^\(|^'").any():
-        return texts
-    text = (
-        pl.first()
-        .str.normalize("NFC")
-        .str.replace_all("[\0\u200b\ufeff]", "")
-        .str.replace(r'^ +"(.*)"\s*$', "$1")
-        .str.strip_chars()
-        .str.replace(r"^'([=+@-])", "$1")  # how write_table keeps text from being a formula
-        .str.replace(r"^(-?\d+)\.0+$", "$1")
+    """`tidy_text` of each text."""
+    at = texts.str.contains(r"[^ -~]|^[ (']| $|\.0+$|^--$").arg_true()
+    return (
+        texts.clone().scatter(at, list(map(tidy_text, texts[at].to_list()))) if len(at) else texts
     )
-    return texts.to_frame().select(text).to_series().replace(["--", BLANK], "")
 
 
 def folded(texts: pl.Series) -> pl.Series:

@@ -6,8 +6,9 @@ from functools import cached_property
 import polars as pl
 
 from bnads.core.errors import InputError, listed
+from bnads.core.values import CURRENCY
 from bnads.logs.tables.labels import distinct, is_text
-from bnads.logs.tables.numbers import AMBIGUOUS, CURRENCY, bare, marks_shown
+from bnads.logs.tables.numbers import AMBIGUOUS, bare, marks_shown
 from bnads.logs.tables.opening import frames_of
 from bnads.logs.tables.table import Table
 from bnads.logs.tables.times import orders_shown
@@ -36,9 +37,11 @@ class Notation:
 
     def decimal_mark(self, texts: pl.Series) -> str | None:
         """The decimal mark of these texts; None if it matters and nothing settles it."""
-        digits = _marked(texts)
-        if self.decimal or not digits.str.contains(AMBIGUOUS).any():
+        if self.decimal or not texts.str.contains(r"[.,]\d{3}(\D|$)").any():
             return self.decimal or "."
+        digits = _marked(texts)
+        if not digits.str.contains(AMBIGUOUS).any():
+            return "."
         shown = marks_shown(digits)
         return shown.pop() if len(shown) == 1 else self._table_mark
 
@@ -88,5 +91,4 @@ class Notation:
 
 
 def _marked(texts: pl.Series) -> pl.Series:
-    marked = texts.filter(texts.str.contains(r"[.,]\d"))
-    return bare(marked) if len(marked) else marked
+    return bare(texts.filter(texts.str.contains(r"[.,]\d")))
