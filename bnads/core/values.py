@@ -51,7 +51,7 @@ def bare_number(text: str) -> str:
 def parse_number(text: str, decimal: str = ".") -> float | None:
     """The number in `1,234`, `1.234,5`, `$12.50`, `12%` or `(3.00)`; None for a blank, else NaN.
 
-    `decimal` settles only those that both marks could read.
+    `decimal` decides only those that both marks could read.
     """
     digits = bare_number(text)
     for mark in (decimal, "," if decimal == "." else "."):

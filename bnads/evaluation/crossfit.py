@@ -11,6 +11,7 @@ from bnads.core.distinct import distinct_rows
 from bnads.core.labels import BLANK
 from bnads.core.threads import in_threads
 from bnads.logs import History, Rows
+from bnads.logs.arrays import RowArrays
 from bnads.logs.cells import cell_schema, signal_schema
 from bnads.logs.requests import merge_rows, row_digests, stack_rows
 from bnads.model import Model
@@ -107,8 +108,8 @@ def _paired_requests(both: pl.DataFrame, own: Bools) -> Bools:
 
 def _endings(frame: pl.DataFrame, stages: Sequence[str]) -> Floats:
     """Impressions [ending, row]: pending at each stage, stopped by each, or past them all."""
-    reached = frame.select("impressions", *(f"yes:{stage}" for stage in stages)).to_numpy().T
-    pending = frame.select(f"pending:{stage}" for stage in stages).to_numpy().T
+    arrays = RowArrays(frame, stages)
+    reached, pending = arrays.reached, arrays.pending
     return np.maximum(np.vstack([pending, reached[:-1] - reached[1:] - pending, reached[-1:]]), 0)
 
 

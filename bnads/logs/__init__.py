@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 
 from bnads.core.lazy import lazy_names
 from bnads.logs.layout import FeatureSpec, Layout
-from bnads.logs.options import LogKeywords, LogOptions, Source, Sources
+from bnads.logs.options import LogKeywords, LogOptions
 from bnads.logs.summary import Summary
+from bnads.logs.tables.sources import Source, Sources
 
 if TYPE_CHECKING:
     from bnads.logs.catalogs import default_catalog, read_catalog
     from bnads.logs.cells import tally
-    from bnads.logs.counting import count_log, read_rows
     from bnads.logs.history import History
     from bnads.logs.offers import read_offers
+    from bnads.logs.pipeline.counting import count_log, read_rows
+    from bnads.logs.pipeline.updating import update_history
     from bnads.logs.rows import Rows
-    from bnads.logs.updating import update_history
     from bnads.logs.visitors import read_visitors
     from bnads.logs.writing import write_table
 
@@ -45,14 +46,14 @@ __all__ = [
 _HOMES = {
     "History": "history",
     "Rows": "rows",
-    "count_log": "counting",
+    "count_log": "pipeline.counting",
     "default_catalog": "catalogs",
     "read_catalog": "catalogs",
     "read_offers": "offers",
-    "read_rows": "counting",
+    "read_rows": "pipeline.counting",
     "read_visitors": "visitors",
     "tally": "cells",
-    "update_history": "updating",
+    "update_history": "pipeline.updating",
     "write_table": "writing",
 }
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -94,6 +94,11 @@ class RowArrays:
         return np.array([self.impressions, *events], np.float64)
 
     @cached_property
+    def pending(self) -> Floats:
+        """How many reached each stage and have no outcome in it yet, [stage, row]."""
+        return np.array([self.frame[f"pending:{s}"].to_numpy() for s in self.stages], np.float64)
+
+    @cached_property
     def _ads(self) -> tuple[tuple[str, ...], Ints]:
         logged, code = factorize(self.frame["ad"])
         keys = [fold(name) for name in logged]

@@ -9,7 +9,6 @@ from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_ADS, MAX_BID, check_limit
 from bnads.core.values import DASHES
 from bnads.logs.history import History
-from bnads.logs.options import Source
 from bnads.logs.roles import (
     AD,
     BID,
@@ -25,6 +24,7 @@ from bnads.logs.tables.labels import by_value, folded, spelt_once, tidy
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.numbers import to_numbers
 from bnads.logs.tables.opening import one_source, open_table
+from bnads.logs.tables.sources import Source
 from bnads.logs.tables.table import ROW, column_key
 from bnads.logs.visitors import named_columns
 

@@ -15,7 +15,7 @@ import polars as pl
 from bnads.core.errors import ModelFileError
 from bnads.logs.cells import tally
 from bnads.logs.delays import merge_delays
-from bnads.logs.held import cells_shared, has_ids, sample_shared
+from bnads.logs.ingested import cells_shared, has_ids, sample_shared
 from bnads.logs.layout import FeatureSpec, Layout
 from bnads.logs.manifest import merge_entries, stated_totals
 from bnads.logs.requests import stack_rows

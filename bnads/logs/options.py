@@ -5,18 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import date
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 from bnads.core.errors import InputError, unknown_name
-from bnads.core.files import PathLike
 from bnads.logs.layout import FeatureSpec
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import polars as pl
-
-Source: TypeAlias = "PathLike | pd.DataFrame | pl.DataFrame | pl.LazyFrame"
-Sources: TypeAlias = "Source | Sequence[Source]"
+from bnads.logs.tables.sources import Sources
 
 _CHOICES = {"blank": ("no", "pending"), "dates": ("dmy", "mdy"), "decimal": (".", ",")}
 

@@ -14,16 +14,16 @@ PLACEMENT = r"^\s*(\d{1,9})\s*[pP]\s*(\d{1,9})\s*$"
 
 
 class Spellings(NamedTuple):
-    """A role's names. A `loose` one is taken only where no column has a `usual` one."""
+    """A role's names. A `fallback` one is taken only where no column has a `usual` one."""
 
     usual: frozenset[str]
-    loose: frozenset[str]
+    fallback: frozenset[str]
     shape: str | None  # what a value must look like, where the name alone is no proof
 
     @classmethod
-    def of(cls, usual: str, loose: str = "", shape: str | None = None) -> "Spellings":
+    def of(cls, usual: str, fallback: str = "", shape: str | None = None) -> "Spellings":
         """From names that are separated by spaces."""
-        first, second = (frozenset(map(column_key, text.split())) for text in (usual, loose))
+        first, second = (frozenset(map(column_key, text.split())) for text in (usual, fallback))
         return cls(first, second, shape)
 
 
@@ -116,7 +116,7 @@ def stage_roles(stages: Iterable[str]) -> Roles:
 
 def known_names(roles: Roles, named: Iterable[str] = ()) -> frozenset[str]:
     """Every key by which a header may be recognised."""
-    return frozenset(map(role_key, named)).union(*(s.usual | s.loose for s in roles.values()))
+    return frozenset(map(role_key, named)).union(*(s.usual | s.fallback for s in roles.values()))
 
 
 def match_roles(
@@ -146,13 +146,13 @@ def match_roles(
         assign(role, [i for i in alike if free[i] == named[role].strip()] or alike)
     free = {i: role_key(name) for i, name in free.items() if column_key(name) not in excluded}
     if "clock" in roles and "time" not in found:  # `time` beside `date` may be the time of day.
-        assign("clock", _loosely(table, free, roles["clock"]))
+        assign("clock", _by_fallback(table, free, roles["clock"]))
     for role, spellings in roles.items():
         if role not in found:
             assign(role, [i for i, key in free.items() if key in spellings.usual])
     for role, spellings in roles.items():
         if role not in found:
-            assign(role, _loosely(table, free, spellings))
+            assign(role, _by_fallback(table, free, spellings))
     return {role: found[role] for role in roles if role in found}
 
 
@@ -164,7 +164,7 @@ def match_own_roles(
     return match_roles(table, roles, named, excluded, remedy="Rename all but one.")
 
 
-def _loosely(table: Table, free: Mapping[int, str], spellings: Spellings) -> list[int]:
+def _by_fallback(table: Table, free: Mapping[int, str], spellings: Spellings) -> list[int]:
     def fits(cells: pl.Series) -> bool:
         if spellings.shape is None or cells.dtype.is_nested():
             return spellings.shape is None
@@ -172,4 +172,4 @@ def _loosely(table: Table, free: Mapping[int, str], spellings: Spellings) -> lis
         unfilled = spellings.shape == _DATE and (texts == "").all()
         return unfilled or texts.str.contains(spellings.shape).any()
 
-    return [i for i, key in free.items() if key in spellings.loose and fits(table.head[str(i)])]
+    return [i for i, key in free.items() if key in spellings.fallback and fits(table.head[str(i)])]

@@ -1,4 +1,4 @@
-"""A checked log held row by row, for evaluation and the challengers."""
+"""A checked log kept row by row, for evaluation and the challengers."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime

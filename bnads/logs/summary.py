@@ -9,7 +9,7 @@ from bnads.core.errors import listed
 from bnads.core.text import html_table, money, percent, text_table
 
 
-class Fate(msgspec.Struct, frozen=True):
+class JoinCount(msgspec.Struct, frozen=True):
     """Rows of the outcome files that came to the same end, and the money on them."""
 
     rows: int
@@ -26,7 +26,7 @@ class Summary(msgspec.Struct, frozen=True):
     features: dict[str, str] = {}  # name -> its bins or labels, in words
     left_out: dict[str, str] = {}  # column -> why
     totals: dict[str, int | float] = {}  # impressions and each stage, as the log states them
-    outcomes: dict[str, Fate] = {}  # used, pending, duplicate, reversed, orphan, ...
+    outcomes: dict[str, JoinCount] = {}  # used, pending, duplicate, reversed, orphan, ...
     notes: tuple[str, ...] = ()
     signals: dict[str, str] = {}  # name -> its knots or labels, in words
 
@@ -53,7 +53,7 @@ class Summary(msgspec.Struct, frozen=True):
         tables = [
             (["column", "use"], self._uses(), 2),
             (["funnel", "total", "rate"], self._funnel(), 1),
-            (["outcomes", "rows", "revenue"], self._fates(), 1),
+            (["outcomes", "rows", "revenue"], self._joins(), 1),
         ]
         return [table for table in tables if table[1]]
 
@@ -75,11 +75,13 @@ class Summary(msgspec.Struct, frozen=True):
             for (stage, total), reached in zip(self.totals.items(), before, strict=False)
         ]
 
-    def _fates(self) -> list[list[str]]:
-        fates = self.outcomes.values()
-        every = Fate(sum(fate.rows for fate in fates), sum(fate.revenue for fate in fates))
-        lines = {**self.outcomes, "in the files": every} if fates else {}
-        return [[name, f"{fate.rows:,}", money(fate.revenue)] for name, fate in lines.items()]
+    def _joins(self) -> list[list[str]]:
+        joins = self.outcomes.values()
+        every = JoinCount(
+            sum(result.rows for result in joins), sum(result.revenue for result in joins)
+        )
+        lines = {**self.outcomes, "in the files": every} if joins else {}
+        return [[name, f"{result.rows:,}", money(result.revenue)] for name, result in lines.items()]
 
 
 def _few(names: list[str]) -> list[str]:

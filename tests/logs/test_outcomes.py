@@ -7,7 +7,7 @@ import pytest
 
 from bnads.core.errors import InputError
 from bnads.logs import LogOptions, read_rows
-from bnads.logs.summary import Fate
+from bnads.logs.summary import JoinCount
 
 STAGES = ("click", "apply", "approve")
 
@@ -85,17 +85,17 @@ def test_the_latest_status_wins_and_the_summary_reconciles(save, count):
     counts = count(save(SHOWN), outcomes=save(NETWORK, "network.csv"))
     assert funnel(counts) == (4, 2, 1, 150)
     assert counts.summary.outcomes == {
-        "used": Fate(4, 150),
-        "pending": Fate(1, 20),
-        "duplicate": Fate(3, 120),
-        "reversed": Fate(2, 75),
-        "orphan": Fate(1, 9),
-        "not a stage": Fate(1, 0),
+        "used": JoinCount(4, 150),
+        "pending": JoinCount(1, 20),
+        "duplicate": JoinCount(3, 120),
+        "reversed": JoinCount(2, 75),
+        "orphan": JoinCount(1, 9),
+        "not a stage": JoinCount(1, 0),
     }
     assert "in the files    12  $374.00" in str(counts.summary)
 
 
-def test_statuses_with_no_times_settle_alike_in_any_order(save, count):
+def test_statuses_with_no_times_resolve_alike_in_any_order(save, count):
     outcomes = pl.read_csv(NETWORK.encode()).drop("Time")
     for rows in (outcomes, outcomes.reverse()):
         assert funnel(count(save(SHOWN), outcomes=rows)) == (4, 2, 1, 150)
@@ -121,7 +121,7 @@ def test_as_of_uses_only_what_was_known(save, count):
     counts = count(shown, outcomes=save(NETWORK, "network.csv"), as_of="2024-03-04")
     assert counts.totals["impressions"] == 8
     assert funnel(counts) == (3, 2, 1, 120)  # a is still pending, and c not yet reversed
-    assert counts.summary.outcomes["after --as-of"] == Fate(4, 99)
+    assert counts.summary.outcomes["after --as-of"] == JoinCount(4, 99)
 
 
 def test_as_of_takes_back_events_that_the_log_dates_later(log, count, same):

@@ -19,8 +19,8 @@ def test_rows_that_two_files_share_count_once(log, count, same, untimed):
 
 
 def test_shared_rows_meet_when_the_log_is_spilled(log, count, clean, same, monkeypatch):
-    monkeypatch.setattr("bnads.logs.shards.CELLS_IN_MEMORY", 0)
-    monkeypatch.setattr("bnads.logs.shards._CELLS_A_SHARD", 4000)
+    monkeypatch.setattr("bnads.logs.parsing.shards.CELLS_IN_MEMORY", 0)
+    monkeypatch.setattr("bnads.logs.parsing.shards._CELLS_A_SHARD", 4000)
     same(count([log[200:], log[:400]]), clean)
 
 
@@ -43,7 +43,7 @@ def test_files_that_each_number_their_requests_from_one_all_count(make_log, log,
     assert update_history(count(files[0]), files[1], LogOptions()).totals["impressions"] == 1200
 
 
-def test_an_update_that_starts_inside_a_held_day_is_refused(make_log, count):
+def test_an_update_that_starts_inside_a_ingested_day_is_refused(make_log, count):
     log = make_log(days=1)
     with pytest.raises(InputError, match=r"holds some of the rows.*2024-03-10.*--restate"):
         update_history(count(log), log[150:], LogOptions())

@@ -8,7 +8,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 from bnads.core.errors import InputError
-from bnads.logs import LogOptions, count_log, counting, read_catalog, shards, update_history
+from bnads.logs import LogOptions, count_log, read_catalog, update_history
+from bnads.logs.parsing import shards
+from bnads.logs.pipeline import counting
 from bnads.logs.tables import delimited, frames
 
 

@@ -60,7 +60,7 @@ def test_blanks_are_judged_on_all_the_logs(count, same):
 
 
 @pytest.mark.parametrize("dropped", [(), ("time",), ("time", "request")])
-def test_a_held_file_adds_nothing_and_a_grown_one_its_tail(dropped, log, save, count, same):
+def test_a_ingested_file_adds_nothing_and_a_grown_one_its_tail(dropped, log, save, count, same):
     log = log.drop(dropped)
     first = count(save(log[:301]))
     again = update(first, log[:301].reverse().to_pandas())
@@ -73,7 +73,7 @@ def test_a_held_file_adds_nothing_and_a_grown_one_its_tail(dropped, log, save, c
     assert found.cells["impressions"].sum() == 600
 
 
-def test_files_held_apart_are_known_when_joined(log, count):
+def test_files_ingested_apart_are_known_when_joined(log, count):
     log = log.drop("time")
     counts = update(count(log[:150]), log[150:300])
     assert update(counts, log).totals == count(log).totals

@@ -8,9 +8,9 @@ from msgspec import structs
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_FEATURES, check_limit
 from bnads.logs.features.selection import ID, Selection
-from bnads.logs.files import File
 from bnads.logs.layout import IGNORED, FeatureSpec, Layout
 from bnads.logs.options import LogOptions
+from bnads.logs.parsing.files import File
 from bnads.logs.roles import BOOKKEEPING, STAGE_NAMES
 from bnads.logs.tables.table import column_key, column_keys
 

@@ -48,7 +48,7 @@ class FeatureSelector:
     ad_rows: Mapping[str, int]
 
     def select(self, profiles: Mapping[str, Profile]) -> Selection:
-        """Judge every candidate, but keep those that the user or an expert named."""
+        """Decide on every candidate, but keep those that the user or an expert named."""
         shapes = [Shape(n, p, self.requests, self.shared_requests) for n, p in profiles.items()]
         options, declared = self.options, {spec.name for spec in self.options.declared}
         features, signals = column_keys(options.features), column_keys(options.signals)

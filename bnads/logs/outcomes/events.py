@@ -15,21 +15,29 @@ import polars as pl
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_EVENT_KINDS, check_limit
 from bnads.core.values import MISSING
-from bnads.logs import stages as funnel
-from bnads.logs.files import File, Settings
-from bnads.logs.impressions import hashed
+from bnads.logs.parsing import stages as funnel
+from bnads.logs.parsing.files import File, Settings
+from bnads.logs.parsing.impressions import hashed
+from bnads.logs.parsing.shards import Shards
 from bnads.logs.roles import stage_named
-from bnads.logs.shards import Shards
 from bnads.logs.tables.batches import Batch
 from bnads.logs.tables.labels import by_value, distinct, label_keys, words
 from bnads.logs.tables.times import INSTANT
 
-FATES = ("used", "pending", "duplicate", "reversed", "orphan", "not a stage", "after --as-of")
-USED, PENDING, DUPLICATE, REVERSED, ORPHAN, NO_STAGE, TOO_LATE = FATES
+JOIN_RESULTS = (
+    "used",
+    "pending",
+    "duplicate",
+    "reversed",
+    "orphan",
+    "not a stage",
+    "after --as-of",
+)
+USED, PENDING, DUPLICATE, REVERSED, ORPHAN, NO_STAGE, TOO_LATE = JOIN_RESULTS
 
 
 class Status(IntEnum):
-    """A payment's statuses in the order that they come, which settles ties in time."""
+    """A payment's statuses in the order that they come, which breaks ties in time."""
 
     PENDING = 0
     APPROVED = 1
@@ -51,22 +59,22 @@ _SCHEMA: dict[str, Any] = {
 
 
 @dataclass
-class Fates:
+class JoinStatistics:
     """What became of outcome rows, and of the money on them."""
 
     rows: Counter[str] = field(default_factory=Counter)
-    money: dict[str, float] = field(default_factory=lambda: dict.fromkeys(FATES, 0.0))
+    money: dict[str, float] = field(default_factory=lambda: dict.fromkeys(JOIN_RESULTS, 0.0))
 
-    def add(self, events: pl.DataFrame, fate: str | pl.Expr, money: str = "revenue") -> None:
-        """Record each event's `fate`, and the amount in its column `money`."""
-        fates = events.with_columns(fate=pl.lit(fate) if isinstance(fate, str) else fate)
-        for name, rows, amount in fates.group_by("fate").agg(pl.len(), pl.sum(money)).iter_rows():
+    def add(self, events: pl.DataFrame, result: str | pl.Expr, money: str = "revenue") -> None:
+        """Record each event's `result`, and the amount in its column `money`."""
+        joins = events.with_columns(result=pl.lit(result) if isinstance(result, str) else result)
+        for name, rows, amount in joins.group_by("result").agg(pl.len(), pl.sum(money)).iter_rows():
             self.rows[name] += rows
             self.money[name] += amount
 
-    def __add__(self, other: Fates) -> Fates:
-        money = {fate: self.money[fate] + other.money[fate] for fate in FATES}
-        return Fates(self.rows + other.rows, money)
+    def __add__(self, other: JoinStatistics) -> JoinStatistics:
+        money = {result: self.money[result] + other.money[result] for result in JOIN_RESULTS}
+        return JoinStatistics(self.rows + other.rows, money)
 
 
 @dataclass
@@ -74,10 +82,10 @@ class EventsReport:
     """What one outcome file held, besides the events that went to the shards."""
 
     kinds: Counter[str] = field(default_factory=Counter)  # event -> rows
-    fates: Fates = field(default_factory=Fates)
+    joins: JoinStatistics = field(default_factory=JoinStatistics)
     notes: Counter[str] = field(default_factory=Counter)
     latest: list[datetime] = field(default_factory=list)
-    loose: list[pl.DataFrame] = field(default_factory=list)  # events given by ad, with no id
+    unattributed: list[pl.DataFrame] = field(default_factory=list)  # events given by ad, with no id
 
 
 def join_key(file: File, log_roles: Collection[str], outcomes: Sequence[File]) -> str | None:
@@ -117,7 +125,7 @@ class EventsPass:
         report = EventsReport()
         frames = self._frames(file, key, report)
         if key is None:
-            report.loose.extend(frames)
+            report.unattributed.extend(frames)
         else:
             self.shards.deal("events", str(number), frames, by=["key", "click"])
         # The service's file for a quiet day may hold nothing but hides.
@@ -135,7 +143,7 @@ class EventsPass:
             report.kinds.update(dict(events["event"].value_counts(sort=True).iter_rows()))
             _check_kinds(len(report.kinds))
             if before:
-                report.fates.add(events.filter(pl.col("time") >= before), TOO_LATE)
+                report.joins.add(events.filter(pl.col("time") >= before), TOO_LATE)
                 events = events.filter(pl.col("time") < before)
             report.latest.extend(events.select(pl.max("time").drop_nulls()).to_series())
             yield events

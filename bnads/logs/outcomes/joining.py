@@ -16,11 +16,11 @@ from bnads.logs.outcomes.events import (
     PENDING,
     REVERSED,
     USED,
-    Fates,
+    JoinStatistics,
     Status,
 )
-from bnads.logs.shards import Shards
-from bnads.logs.stages import implied_note
+from bnads.logs.parsing.shards import Shards
+from bnads.logs.parsing.stages import implied_note
 from bnads.logs.tables.labels import by_value, folded
 
 _STANDS = pl.col("status").is_in([Status.APPROVED.value, Status.LOCKED.value]) & (
@@ -69,12 +69,14 @@ class Links:
 
 
 def join_events(
-    rows: pl.DataFrame, events: pl.DataFrame, stages: Sequence[str], fates: Fates
+    rows: pl.DataFrame, events: pl.DataFrame, stages: Sequence[str], joins: JoinStatistics
 ) -> pl.DataFrame:
     """One row for each impression and kind of event: `at`, `event`, `yes`, `pending`, ..."""
     events = _placed(rows, events)
-    fates.add(events.filter(pl.col("at").is_null()), ORPHAN)
-    latest = settle_statuses(events.drop_nulls("at"), ["at", "event", "transaction"], stages, fates)
+    joins.add(events.filter(pl.col("at").is_null()), ORPHAN)
+    latest = resolve_statuses(
+        events.drop_nulls("at"), ["at", "event", "transaction"], stages, joins
+    )
     return latest.group_by("at", "event").agg(
         yes=pl.col("count").filter(_STANDS).sum().clip(0, 1),
         pending=_PENDING.any(),
@@ -118,8 +120,8 @@ def _check_pairs(pairs: pl.DataFrame) -> None:
         )
 
 
-def settle_statuses(
-    events: pl.DataFrame, same: list[str], stages: Sequence[str], fates: Fates
+def resolve_statuses(
+    events: pl.DataFrame, same: list[str], stages: Sequence[str], joins: JoinStatistics
 ) -> pl.DataFrame:
     """Of events that are the `same`, the latest; with `credited`, its money, and `since`.
 
@@ -138,15 +140,15 @@ def settle_statuses(
         priced=pl.when(pl.col("revenue").is_not_null()).then("group"),
     )
     repeated = pl.when(~pl.col("priced").is_last_distinct()).then("revenue")
-    fates.add(events.with_columns(repeated).filter(~pl.col("last")), DUPLICATE)
+    joins.add(events.with_columns(repeated).filter(~pl.col("last")), DUPLICATE)
     latest = events.filter("last")
-    fate = (
+    result = (
         pl.when(~pl.col("event").is_in(list(stages))).then(pl.lit(NO_STAGE))
         .when(pl.col("status") == Status.UNDONE.value).then(pl.lit(REVERSED))
         .when(_PENDING).then(pl.lit(PENDING))
         .otherwise(pl.lit(USED))
     )  # fmt: skip
-    fates.add(latest, fate, money="credited")
+    joins.add(latest, result, money="credited")
     return latest
 
 

@@ -12,8 +12,8 @@ import polars as pl
 
 from bnads.core.errors import InputError
 from bnads.core.values import DASHES, MISSING
-from bnads.logs.tables.furniture import Furniture
 from bnads.logs.tables.labels import Distinct, as_strings, by_value, distinct, is_text, tidy, words
+from bnads.logs.tables.non_data import NonDataRows
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.numbers import AMBIGUOUS, bare, to_numbers
 from bnads.logs.tables.opening import frames_of
@@ -32,16 +32,16 @@ def read_batches(
     short_rows: bool = False,
     blank_rows: bool = False,
 ) -> Iterator[Batch]:
-    """A table's rows less its furniture, which `dropped` counts. Real rows fill the `anchor`.
+    """A table's rows less the non-data rows, which `dropped` counts. Real rows fill the `anchor`.
 
     `short_rows` may omit their last cells. `blank_rows` are data, with every cell unknown.
     """
     table, rows = notation.table, 0
     dropped = Counter() if dropped is None else dropped
-    furniture = Furniture(table.header, anchor, notation.whole, blank_rows, dropped)
+    non_data = NonDataRows(table.header, anchor, notation.whole, blank_rows, dropped)
     for frame, following in pairwise(chain(_read_ahead(frames_of(table)), [None])):
         assert frame is not None
-        frame = furniture.remove(frame, first=not rows, last=following is None)
+        frame = non_data.remove(frame, first=not rows, last=following is None)
         if WIDTH in frame:
             _check_widths(table, frame, short_rows)
         if frame.height:

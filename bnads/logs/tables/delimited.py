@@ -137,13 +137,13 @@ class _File:
                 ),
                 pyarrow.csv.ConvertOptions(column_types=schema),
             )
-            held: list[pa.RecordBatch] = []
+            gathered: list[pa.RecordBatch] = []
             for block in reader:
-                if sum(map(len, held)) >= BATCH_ROWS:
-                    yield pl.DataFrame(pa.Table.from_batches(held)), False
-                    held = []
-                held.append(block)
-        yield pl.DataFrame(pa.Table.from_batches(held, schema)), True
+                if sum(map(len, gathered)) >= BATCH_ROWS:
+                    yield pl.DataFrame(pa.Table.from_batches(gathered)), False
+                    gathered = []
+                gathered.append(block)
+        yield pl.DataFrame(pa.Table.from_batches(gathered, schema)), True
 
     def _reshaped(self, ragged: dict[int, str]) -> pl.DataFrame:
         rows = [_records([text], self.separator)[0][1] for text in ragged.values()]

@@ -36,7 +36,7 @@ class Notation:
         return not any(map(any, commas)) or self._table_mark == "."
 
     def decimal_mark(self, texts: pl.Series) -> str | None:
-        """The decimal mark of these texts; None if it matters and nothing settles it."""
+        """The decimal mark of these texts; None if it matters and nothing decides it."""
         if self.decimal or not texts.str.contains(r"[.,]\d{3}(\D|$)").any():
             return self.decimal or "."
         digits = _marked(texts)

@@ -18,10 +18,10 @@ import polars as pl
 import pyarrow as pa
 
 from bnads.core.errors import InputError
-from bnads.logs.options import Source, Sources
 from bnads.logs.tables.delimited import open_delimited
 from bnads.logs.tables.frames import open_frame, open_pandas, open_parquet, open_workbook
 from bnads.logs.tables.json_lines import open_json_lines
+from bnads.logs.tables.sources import Source, Sources
 from bnads.logs.tables.table import HEAD_ROWS, TITLE_ROWS, Table
 from bnads.logs.tables.text import GZIP, encoding_of, open_text
 

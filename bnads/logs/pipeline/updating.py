@@ -7,16 +7,17 @@ import polars as pl
 
 from bnads.core.errors import InputError
 from bnads.core.progress import Progress, quiet
-from bnads.logs.counting import count_shards
 from bnads.logs.delays import merge_delays
-from bnads.logs.held import days_within
 from bnads.logs.history import History
+from bnads.logs.ingested import days_within
 from bnads.logs.manifest import ENTRY, by_day, overlapping_days
-from bnads.logs.options import LogOptions, Sources
+from bnads.logs.options import LogOptions
 from bnads.logs.outcomes.events import ORPHAN
-from bnads.logs.reading import Reading, read_log
+from bnads.logs.pipeline.counting import count_shards
+from bnads.logs.pipeline.reading import Reading, read_log
+from bnads.logs.pipeline.summarising import summarise
 from bnads.logs.requests import merge_rows
-from bnads.logs.summarising import summarise
+from bnads.logs.tables.sources import Sources
 from bnads.logs.tables.times import INSTANT
 
 _SIZED = {"ad_count", "placement", "request"}  # roles that give each slate its own size
@@ -35,12 +36,12 @@ def update_history(
     """Add the rows that `counts` does not hold yet. `restate` replaces the log's days instead."""
     with read_log(sources, options, counts.layout, progress) as reading:
         if not restate:
-            reading.skip_held(counts.manifest)
+            reading.skip_ingested(counts.manifest)
         new = count_shards(reading)
     if restate:
         counts = _without_days(counts, new.manifest, reading)
     else:
-        _check_held(counts.manifest, new.manifest, reading)
+        _check_ingested(counts.manifest, new.manifest, reading)
     parts = [counts.rows, *new.rows]
     if not _SIZED & reading.layout.roles.keys():
         size = pl.concat([part["ad_count"] for part in parts]).max()
@@ -56,33 +57,33 @@ def update_history(
 
 
 def _fresh(manifest: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    """The entries that bring new rows, with `held`, and the `file` that each source grew from."""
-    entries = manifest.join(reading.held, on=ENTRY, how="left", nulls_equal=True)
-    entries = entries.with_columns(pl.col("held").fill_null(0), pl.min("file").over("source"))
-    return entries.filter(pl.col("rows") > pl.col("held")).sort(ENTRY)
+    """The entries with new rows, with `ingested` and the `file` that each source grew from."""
+    entries = manifest.join(reading.ingested, on=ENTRY, how="left", nulls_equal=True)
+    entries = entries.with_columns(pl.col("ingested").fill_null(0), pl.min("file").over("source"))
+    return entries.filter(pl.col("rows") > pl.col("ingested")).sort(ENTRY)
 
 
-def _check_held(earlier: pl.DataFrame, manifest: pl.DataFrame, reading: Reading) -> None:
+def _check_ingested(earlier: pl.DataFrame, manifest: pl.DataFrame, reading: Reading) -> None:
     """Refuse, or remark on, a log that revises what the model holds rather than adding to it."""
     fresh = _fresh(manifest, reading)
-    unmatched = fresh.filter(pl.col("held") == 0, pl.col("day").is_not_null())
+    unmatched = fresh.filter(pl.col("ingested") == 0, pl.col("day").is_not_null())
     for (source, file), days in unmatched.drop_nulls("file").group_by("source", "file"):
         for day in overlapping_days(earlier.filter(source=file), days)["day"].sort():
             raise InputError(
                 f"{reading.files.logs[source].table.name} is a file that the model holds, but "
                 f"its rows of {day} have changed, so adding them would count some twice. {_RESTATE}"
             )
-    for source, day in days_within(earlier, fresh.filter(held=0), reading.layout):
+    for source, day in days_within(earlier, fresh.filter(ingested=0), reading.layout):
         raise InputError(
             f"The model holds some of the rows of {reading.files.logs[source].table.name}, but not "
             "as its first rows. Remove those, or "
             + (f"give {day} whole and pass --restate." if day else "fit again on the whole log.")
         )
-    if changed := reading.held.filter("changed")["day"].n_unique():
+    if changed := reading.ingested.filter("changed")["day"].n_unique():
         if fresh.is_empty():
             raise InputError(f"The model holds these impressions with other outcomes. {_RESTATE}")
-        reading.remarks.append(f"Days whose held rows have new outcomes: {changed}. {_RESTATE}")
-    elif reading.found.fates.rows[ORPHAN]:
+        reading.remarks.append(f"Days whose ingested rows have new outcomes: {changed}. {_RESTATE}")
+    elif reading.found.joins.rows[ORPHAN]:
         reading.remarks.append(
             "If the orphans are late outcomes of earlier days, update with those days' "
             "impressions and --restate."
@@ -103,7 +104,7 @@ def _filed(earlier: pl.DataFrame, manifest: pl.DataFrame, reading: Reading) -> p
 
 def _aged(earlier: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     """If the new outcomes have nothing for the earlier rows, those are now known for longer."""
-    missed = reading.found.fates.rows[ORPHAN] or reading.held["changed"].any()
+    missed = reading.found.joins.rows[ORPHAN] or reading.ingested["changed"].any()
     if missed or not reading.files.outcomes:
         return earlier
     current = pl.col("horizon") == pl.max("horizon")
@@ -129,8 +130,8 @@ def _without_days(counts: History, manifest: pl.DataFrame, reading: Reading) -> 
             f"to {day['last_now']:%H:%M}. Add the rest of that day, or leave it out."
         )
     reading.remarks.append(
-        f"Days restated: {days.height:,}, which held {days['shown'].sum():,.0f} impressions "
-        f"and now hold {days['shown_now'].sum():,.0f}."
+        f"Days restated: {days.height:,}, which had {days['shown'].sum():,.0f} impressions "
+        f"and now have {days['shown_now'].sum():,.0f}."
     )
     kept = ~pl.col("day").is_in(days["day"].implode())
     rows, delays, rest = (f.filter(kept) for f in (counts.rows, counts.delays, counts.manifest))

@@ -14,13 +14,14 @@ from bnads.core.errors import InputError, listed, unknown_name
 from bnads.core.limits import MAX_STAGES, check_limit
 from bnads.logs import roles
 from bnads.logs.layout import IGNORED, Layout
-from bnads.logs.options import LogOptions, Source, Sources
+from bnads.logs.options import LogOptions
+from bnads.logs.parsing.workers import Workers
 from bnads.logs.tables.batches import Batch, read_batches
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.opening import list_sources, open_table
+from bnads.logs.tables.sources import Source, Sources
 from bnads.logs.tables.table import Table, column_key
 from bnads.logs.tables.times import orders_shown, to_times
-from bnads.logs.workers import Workers
 
 _OUTCOMES_ALONE = (
     "Outcomes cannot be read alone. Give the impressions as the log and this with --outcomes; "

@@ -1,7 +1,7 @@
 """Outcomes given by ad and day, with no id: they say how many, but not whose.
 
 Each ad's are spread evenly over its rows that reached the stage, and those rows are flagged
-`unattributed:<stage>` so that learning takes the ad's level from them and nothing else.
+`unattributed:<stage>` so that learning takes the ad's intercept from them and nothing else.
 """
 
 from collections import Counter
@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bnads.logs.outcomes.events import ORPHAN, Fates, Status
-from bnads.logs.outcomes.joining import settle_statuses
+from bnads.logs.outcomes.events import ORPHAN, JoinStatistics, Status
+from bnads.logs.outcomes.joining import resolve_statuses
 from bnads.logs.tables.labels import by_value, folded
 
 
@@ -22,23 +22,23 @@ def ad_totals(rows: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:
     return rows.group_by("ad_key").agg(sums, pl.min("day"))
 
 
-def loose_shares(
+def unattributed_shares(
     events: pl.DataFrame,
     totals: pl.DataFrame,
     stages: Sequence[str],
-    fates: Fates,
+    joins: JoinStatistics,
     notes: Counter[str],
 ) -> pl.DataFrame:
     """By ad and stage: the shares of open rows that become yes and pending, and money a yes."""
     events = events.join(totals.select("ad_key", "day"), on="ad_key", how="left")
     early = (pl.col("time").dt.date() < pl.col("day")).fill_null(False)
     placed = pl.col("ad_key").is_in(totals["ad_key"].implode()).fill_null(False) & ~early
-    fates.add(events.filter(~placed), ORPHAN)
+    joins.add(events.filter(~placed), ORPHAN)
     # Two rows alike may be two conversions. Only a transaction id shows that they are one.
     events = events.filter(placed).with_columns(
         own=pl.when(pl.col("transaction").is_null()).then(pl.int_range(pl.len()))
     )
-    events = settle_statuses(events, ["ad_key", "event", "transaction", "own"], stages, fates)
+    events = resolve_statuses(events, ["ad_key", "event", "transaction", "own"], stages, joins)
     for stage in stages:
         totals = totals.join(_sums(events, stage), on="ad_key", how="left")
         if given := totals[f"new:{stage}"].sum():
@@ -81,7 +81,9 @@ def _ratio(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
     return pl.when(whole > 0).then(part.fill_null(0) / whole).otherwise(0.0)
 
 
-def spread_loose(rows: pl.DataFrame, shares: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:
+def spread_unattributed(
+    rows: pl.DataFrame, shares: pl.DataFrame, stages: Sequence[str]
+) -> pl.DataFrame:
     """Give each row its share of its ad's outcomes."""
     keys = by_value(rows["ad"], folded).to_frame("ad_key")
     share = keys.join(shares, on="ad_key", how="left", maintain_order="left")

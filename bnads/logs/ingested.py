@@ -1,6 +1,6 @@
 """Recognising rows that have been counted before.
 
-What is found is a frame by file (`source`) and `day`: how many of its first rows are `held`,
+What is found is a frame by file (`source`) and `day`: how many of its first rows are `ingested`,
 whether their outcomes have `changed`, and the `file` of the manifest that they came from.
 """
 
@@ -16,7 +16,7 @@ from bnads.logs.manifest import ENTRY, overlapping_days
 _SCHEMA = {
     "source": pl.UInt32,
     "day": pl.Date,
-    "held": pl.Int64,
+    "ingested": pl.Int64,
     "changed": pl.Boolean,
     "file": pl.UInt32,
 }
@@ -25,7 +25,7 @@ _CONVINCING_HASHES = 12
 _DATED = pl.col("day").is_not_null()
 
 
-def nothing_held() -> pl.DataFrame:
+def nothing_ingested() -> pl.DataFrame:
     """No file or day."""
     return pl.DataFrame(schema=_SCHEMA)
 
@@ -35,19 +35,21 @@ def has_ids(layout: Layout) -> bool:
     return "request" in layout.roles or "click_id" in layout.roles
 
 
-def held_rows(rows: pl.DataFrame, held: pl.DataFrame) -> pl.Series:
-    """For each row, how many of the first rows of its file and day are held."""
-    found = rows.select(ENTRY).join(held, ENTRY, "left", nulls_equal=True, maintain_order="left")
-    return found["held"].fill_null(0)
+def ingested_rows(rows: pl.DataFrame, ingested: pl.DataFrame) -> pl.Series:
+    """For each row, how many of the first rows of its file and day are ingested."""
+    found = rows.select(ENTRY).join(
+        ingested, ENTRY, "left", nulls_equal=True, maintain_order="left"
+    )
+    return found["ingested"].fill_null(0)
 
 
-def run_digests(rows: pl.DataFrame, manifest: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
-    """Digests of a shard's rows that follow those `held`, in runs as long as manifest entries.
+def run_digests(rows: pl.DataFrame, manifest: pl.DataFrame, ingested: pl.DataFrame) -> pl.DataFrame:
+    """Digests of a shard's rows that follow those `ingested`, in runs as long as manifest entries.
 
     Each row counts toward the shortest run that includes it, and `match_runs` adds them up.
     """
     day = pl.col("day").to_physical().fill_null(-1).alias("day_number")
-    rank = pl.col("nth").cast(pl.Int64) + 1 - held_rows(rows, held)
+    rank = pl.col("nth").cast(pl.Int64) + 1 - ingested_rows(rows, ingested)
     rest = rows.select(*ENTRY, day, pl.col("digest", "outcomes").cast(pl.Int64), length=rank)
     rest = rest.filter(pl.col("length") > 0).sort("length")
     lengths = manifest.select(day, length="rows", run="rows").unique().sort("length")
@@ -59,9 +61,9 @@ def run_digests(rows: pl.DataFrame, manifest: pl.DataFrame, held: pl.DataFrame) 
 
 
 def match_runs(
-    digests: Sequence[pl.DataFrame], manifest: pl.DataFrame, held: pl.DataFrame, layout: Layout
+    digests: Sequence[pl.DataFrame], manifest: pl.DataFrame, ingested: pl.DataFrame, layout: Layout
 ) -> pl.DataFrame:
-    """`held`, extended by the longest run of each file and day that the manifest knows."""
+    """`ingested`, extended by the longest run of each file and day that the manifest knows."""
     runs = pl.concat(digests).group_by(*ENTRY, "run").sum().sort("run")
     runs = runs.with_columns(pl.col("digest", "outcomes", "rows").cum_sum().over(ENTRY))
     days = pl.n_unique("day").over("source")
@@ -74,14 +76,14 @@ def match_runs(
         whole_file = pl.n_unique("day").over("source", "file") == pl.col("days")
         matches = matches.filter(whole_file | (pl.col("rows") >= _CONVINCING_ROWS))
     longest = matches.sort("rows", ~pl.col("changed"), "file").unique(ENTRY, keep="last")
-    found = pl.concat([held, longest.rename({"rows": "held"}).select(*_SCHEMA)])
-    return found.group_by(ENTRY).agg(pl.sum("held"), pl.any("changed"), pl.min("file"))
+    found = pl.concat([ingested, longest.rename({"rows": "ingested"}).select(*_SCHEMA)])
+    return found.group_by(ENTRY).agg(pl.sum("ingested"), pl.any("changed"), pl.min("file"))
 
 
 def copies(manifest: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """The days of one log's files that an earlier of its files has too, row for row."""
     same = ["day", "rows", "digest", "outcomes"]
-    found = manifest.with_columns(file=pl.min("source").over(same), held="rows", changed=False)
+    found = manifest.with_columns(file=pl.min("source").over(same), ingested="rows", changed=False)
     convincing = _DATED & (pl.col("rows") >= _CONVINCING_ROWS) | pl.lit(has_ids(layout))
     return found.filter(pl.col("source") != pl.col("file"), convincing).select(*_SCHEMA)
 
@@ -96,7 +98,7 @@ def days_within(
     if not (has_ids(layout) and layout.features):
         return []
     sample = pl.col("sample")
-    days = manifest.group_by("day").agg(held=sample.explode(), top=sample.list.max().min())
+    days = manifest.group_by("day").agg(ingested=sample.explode(), top=sample.list.max().min())
     found = []
     for source, day, theirs, ours, top in (
         entries.select(*ENTRY, sample).join(days, on="day", nulls_equal=True).sort(ENTRY).rows()

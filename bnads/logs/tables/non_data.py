@@ -18,12 +18,12 @@ _FOOTER = re.compile(
     r"```|# |©|\(?\d+ rows|(report )?(generated|exported|downloaded)\b|(source|note):"
 )
 _EDGE_ROWS = 20
-_MOST_SUSPECTS = 10_000  # in a batch; more than that are not furniture
+_MOST_SUSPECTS = 10_000  # in a batch; more than that are data
 
 
 @dataclass(frozen=True)
-class Furniture:
-    """Tells furniture from data by the `anchor`: a column that real rows fill, such as the ad."""
+class NonDataRows:
+    """Tells non-data rows by the `anchor`: a column that real rows fill, such as the ad."""
 
     header: tuple[str, ...]
     anchor: int
@@ -32,7 +32,7 @@ class Furniture:
     dropped: Counter[str]
 
     def remove(self, batch: pl.DataFrame, *, first: bool, last: bool) -> pl.DataFrame:
-        """A batch less its furniture. Most kinds stand only above or below the data."""
+        """A batch less the non-data rows. Most kinds stand only above or below the data."""
         if self.impressions is not None and (found := self._subtotals(batch)).any():
             self.dropped["Left out as totals rows"] += int(found.sum())
             batch = batch.filter(~found)

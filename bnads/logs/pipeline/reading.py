@@ -17,20 +17,21 @@ from bnads.core.errors import InputError
 from bnads.core.progress import Progress
 from bnads.logs.features.columns import Columns
 from bnads.logs.features.selection import FeatureSelector
-from bnads.logs.files import File, LogFiles, Settings
-from bnads.logs.held import match_runs, nothing_held
-from bnads.logs.impressions import FileReport, FirstPass
+from bnads.logs.ingested import match_runs, nothing_ingested
 from bnads.logs.layout import Layout
-from bnads.logs.options import LogOptions, Sources
+from bnads.logs.options import LogOptions
 from bnads.logs.outcomes.events import ORPHAN, EventsPass, join_key
 from bnads.logs.outcomes.joining import Links
-from bnads.logs.outcomes.loose import ad_totals, loose_shares
-from bnads.logs.passes import Counting, Findings, Settling, added
-from bnads.logs.placements import Numbering
+from bnads.logs.outcomes.unattributed import ad_totals, unattributed_shares
+from bnads.logs.parsing.files import File, LogFiles, Settings
+from bnads.logs.parsing.impressions import FileReport, FirstPass
+from bnads.logs.parsing.placements import Numbering
+from bnads.logs.parsing.shards import Shards, make_shards
+from bnads.logs.parsing.stages import pending_blanks
+from bnads.logs.parsing.workers import Workers, start_workers
+from bnads.logs.pipeline.passes import Counting, Findings, Joining, added
 from bnads.logs.requests import folds
-from bnads.logs.shards import Shards, make_shards
-from bnads.logs.stages import pending_blanks
-from bnads.logs.workers import Workers, start_workers
+from bnads.logs.tables.sources import Sources
 
 Result = TypeVar("Result")
 _MANY_ORPHANS = 20  # With so many and no other outcome, the ids are of different kinds.
@@ -45,14 +46,14 @@ def read_log(
     *,
     whole: bool = False,
 ) -> Iterator[Reading]:
-    """Check a log and settle its layout. `whole` keeps every column, in one shard in memory."""
+    """Check a log and decide its layout. `whole` keeps every column, in one shard in memory."""
     settings = Settings.of(options, earlier)
     with ExitStack() as stack:
         workers = stack.enter_context(start_workers(None if whole else options.cluster))
         files = LogFiles.open(sources, options, settings, earlier, workers)
         shards = stack.enter_context(make_shards(0 if whole else files.size, workers))
         reading = Reading(options, settings, files, workers, shards, progress, whole)
-        reading.settle(earlier)
+        reading.prepare(earlier)
         yield reading
 
 
@@ -70,9 +71,9 @@ class Reading:
     found: Findings = field(default_factory=Findings)
     remarks: list[str] = field(default_factory=list)  # notes that are more than a count
     reports: list[FileReport] = field(default_factory=list)  # by file of the log
-    loose: list[pl.DataFrame] = field(default_factory=list)  # outcomes given by ad alone
+    unattributed: list[pl.DataFrame] = field(default_factory=list)  # outcomes given by ad alone
     times: list[datetime] = field(default_factory=list)  # the latest that each batch mentions
-    held: pl.DataFrame = field(default_factory=nothing_held)
+    ingested: pl.DataFrame = field(default_factory=nothing_ingested)
     layout: Layout = field(init=False)
 
     @property
@@ -80,7 +81,7 @@ class Reading:
         """The time up to which outcomes are known."""
         return max(self.times, default=None)
 
-    def settle(self, earlier: Layout | None) -> None:
+    def prepare(self, earlier: Layout | None) -> None:
         """Run the passes that come before counting, and set `layout`."""
         columns = Columns.of(
             self.files.logs, self.options, earlier, self.settings.named.get("page")
@@ -91,7 +92,7 @@ class Reading:
         numbering = Numbering.of([report.positions for report in self.reports], earlier)
         others = sorted(kinds.keys() - stages)
         self.found.notes.update({f"Events of {k!r}, which is no stage": kinds[k] for k in others})
-        settling = Settling(
+        joining = Joining(
             self.shards,
             stages,
             set(self.files.roles),
@@ -100,7 +101,7 @@ class Reading:
             other_kinds=others if self.whole else (),
             profiled=() if earlier else list(columns.candidates.values()),
         )
-        for found in self.each_shard("checking requests", settling):
+        for found in self.each_shard("checking requests", joining):
             self.found.merge(found)
         layout = columns.extend(earlier) if earlier else self._first_layout(stages, columns)
         self.remarks += columns.remarks((*(() if earlier else layout.features), *layout.signals))
@@ -112,23 +113,25 @@ class Reading:
             blanks=added(layout.blanks, self.found.blanks),
         )
 
-    def skip_held(self, manifest: pl.DataFrame) -> None:
+    def skip_ingested(self, manifest: pl.DataFrame) -> None:
         """Find the first run of rows that `manifest` holds, and then any run that follows it."""
         days = {day for report in self.reports for day in report.per_day}
         while days.intersection(manifest["day"]):
             task = partial(self._plain_counting().run_digests, manifest)
-            digests = list(self.each_shard("looking for rows already held", task))
-            held = match_runs(digests, manifest, self.held, self.layout)
-            if held["held"].sum() == self.held["held"].sum():
+            digests = list(self.each_shard("looking for rows already ingested", task))
+            ingested = match_runs(digests, manifest, self.ingested, self.layout)
+            if ingested["ingested"].sum() == self.ingested["ingested"].sum():
                 return
-            self.held = held
+            self.ingested = ingested
 
     def counting(self) -> tuple[Counting, Findings]:
         """The last pass, and what was found in preparing it."""
         counting, found, stages = self._plain_counting(), Findings(), self.layout.stages
-        if self.loose:
+        if self.unattributed:
             totals = ad_totals(pl.concat(self.each_shard(None, counting.ad_totals)), stages)
-            shares = loose_shares(pl.concat(self.loose), totals, stages, found.fates, found.notes)
+            shares = unattributed_shares(
+                pl.concat(self.unattributed), totals, stages, found.joins, found.notes
+            )
             counting = replace(counting, shares=shares)
         return counting, found
 
@@ -153,8 +156,8 @@ class Reading:
         # Blanks are judged on every log so far, but only where this one has some to judge.
         blanks = {s: self.layout.blanks[s] for s, own in self.found.blanks.items() if own.blanks}
         pending = pending_blanks(blanks, self.layout.blank)
-        fold = self.held.is_empty() and folds(self.found.impressions, self.layout)
-        return Counting(self.shards, self.layout, pending, self.held, fold)
+        fold = self.ingested.is_empty() and folds(self.found.impressions, self.layout)
+        return Counting(self.shards, self.layout, pending, self.ingested, fold)
 
     def _read_outcomes(self) -> Counter[str]:
         """Read the outcome files, and count each kind of event."""
@@ -164,8 +167,8 @@ class Reading:
         kinds: Counter[str] = Counter()
         for report in self._each_file(files, reports):
             kinds += report.kinds
-            self.found.merge(Findings(report.notes, report.fates))
-            self.loose += report.loose
+            self.found.merge(Findings(report.notes, report.joins))
+            self.unattributed += report.unattributed
             self.times += report.latest
         return kinds
 
@@ -186,10 +189,10 @@ class Reading:
             list(self.each_shard("joining outcomes", links.follow))
 
     def _first_layout(self, stages: tuple[str, ...], columns: Columns) -> Layout:
-        fates = self.found.fates.rows
-        if fates[ORPHAN] == fates.total() >= _MANY_ORPHANS:
+        joins = self.found.joins.rows
+        if joins[ORPHAN] == joins.total() >= _MANY_ORPHANS:
             raise InputError(
-                f"None of the {fates.total():,} outcomes names an impression of the log. "
+                f"None of the {joins.total():,} outcomes names an impression of the log. "
                 "Check that the files cover the same days and write their ids alike."
             )
         selector = FeatureSelector(

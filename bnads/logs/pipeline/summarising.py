@@ -9,11 +9,11 @@ from bnads.core.labels import OTHER, bin_labels, is_masked
 from bnads.core.limits import MAX_LABELS
 from bnads.logs.layout import FeatureSpec
 from bnads.logs.manifest import stated_totals
-from bnads.logs.outcomes.events import FATES
-from bnads.logs.passes import Findings
-from bnads.logs.reading import Reading
-from bnads.logs.stages import check_order
-from bnads.logs.summary import Fate, Summary
+from bnads.logs.outcomes.events import JOIN_RESULTS
+from bnads.logs.parsing.stages import check_order
+from bnads.logs.pipeline.passes import Findings
+from bnads.logs.pipeline.reading import Reading
+from bnads.logs.summary import JoinCount, Summary
 from bnads.logs.tables.labels import enum_labels
 
 
@@ -27,7 +27,7 @@ def summarise(
         raise InputError("The log has no impressions. Check --column impressions=NAME.")
     check_order(totals)
     notes = reading.found.notes + found.notes
-    fates = reading.found.fates + found.fates
+    joins = reading.found.joins + found.joins
     return Summary(
         rows=sum(report.rows for report in reading.reports),
         sources=tuple(file.table.name for file in files.logs),
@@ -37,9 +37,13 @@ def summarise(
         signals={s.name: _describe(s, rows[f"s:{s.name}"]) for s in layout.signals},
         left_out=layout.left_out,
         totals=totals,
-        outcomes={f: Fate(fates.rows[f], round(fates.money[f], 6)) for f in FATES if fates.rows[f]},
+        outcomes={
+            f: JoinCount(joins.rows[f], round(joins.money[f], 6))
+            for f in JOIN_RESULTS
+            if joins.rows[f]
+        },
         notes=(
-            *_held(reading),
+            *_ingested(reading),
             *reading.remarks,
             *(note for file in (*files.logs, *files.outcomes) for note in file.table.notes),
             *(f"{what}: {count:,}." for what, count in sorted(notes.items())),
@@ -47,8 +51,10 @@ def summarise(
     )
 
 
-def _held(reading: Reading) -> Iterator[str]:
-    for source, rows in sorted(reading.held.group_by("source").agg(pl.sum("held")).iter_rows()):
+def _ingested(reading: Reading) -> Iterator[str]:
+    for source, rows in sorted(
+        reading.ingested.group_by("source").agg(pl.sum("ingested")).iter_rows()
+    ):
         name = reading.files.logs[source].table.name
         new = reading.reports[source].per_day.total() - rows
         added = f"only its {new:,} new rows were added" if new else "nothing was added"

@@ -16,17 +16,17 @@ from bnads.core.threads import in_threads
 from bnads.logs.delays import count_delays
 from bnads.logs.features.labelling import code_signal, label_feature
 from bnads.logs.features.profile import Profile, depth_reached, profile_columns
-from bnads.logs.held import held_rows, run_digests
+from bnads.logs.ingested import ingested_rows, run_digests
 from bnads.logs.layout import Blanks, Layout
 from bnads.logs.manifest import entries, fingerprint
-from bnads.logs.outcomes.events import ORPHAN, Fates
+from bnads.logs.outcomes.events import ORPHAN, JoinStatistics
 from bnads.logs.outcomes.joining import apply_events, imply_events, join_events, other_events
-from bnads.logs.outcomes.loose import ad_totals, spread_loose
-from bnads.logs.placements import Numbering, group_requests
-from bnads.logs.repeats import find_repeats
+from bnads.logs.outcomes.unattributed import ad_totals, spread_unattributed
+from bnads.logs.parsing.placements import Numbering, group_requests
+from bnads.logs.parsing.shards import Shards
+from bnads.logs.parsing.stages import complete_funnel, count_blanks
+from bnads.logs.pipeline.repeats import find_repeats
 from bnads.logs.requests import compact_rows
-from bnads.logs.shards import Shards
-from bnads.logs.stages import count_blanks, settle_funnel
 from bnads.logs.tables.labels import by_value, distinct, folded, spelt_once
 
 Total = TypeVar("Total", Blanks, Profile)
@@ -44,7 +44,7 @@ class Findings:
     """What a pass found, in one shard or in all."""
 
     notes: Counter[str] = field(default_factory=Counter)
-    fates: Fates = field(default_factory=Fates)
+    joins: JoinStatistics = field(default_factory=JoinStatistics)
     blanks: dict[str, Blanks] = field(default_factory=dict)
     profiles: dict[str, Profile] = field(default_factory=dict)
     requests: int = 0
@@ -55,7 +55,7 @@ class Findings:
     def merge(self, other: Findings) -> None:
         """Add another shard's findings to these."""
         self.notes += other.notes
-        self.fates += other.fates
+        self.joins += other.joins
         self.blanks = added(self.blanks, other.blanks)
         self.profiles = added(self.profiles, other.profiles)
         self.requests += other.requests
@@ -65,7 +65,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Settling:
+class Joining:
     """Sizes each slate, joins the outcomes, and profiles the columns that may be features."""
 
     shards: Shards
@@ -82,7 +82,7 @@ class Settling:
         self.shards.forget("rows")
         if rows is None:
             if events is not None:
-                found.fates.add(events, ORPHAN)
+                found.joins.add(events, ORPHAN)
             return found
         rows = self.numbering.apply(rows, found.notes)
         rows = rows.with_columns(repeat=find_repeats(rows, self.roles, depth_reached(self.stages)))
@@ -93,7 +93,7 @@ class Settling:
         found.blanks = {stage: count_blanks(rows, stage, self.stages) for stage in logged}
         depth = rows.select(depth_reached(self.stages)).to_series()
         if events is not None:
-            joined = join_events(rows, events, self.stages, found.fates)
+            joined = join_events(rows, events, self.stages, found.joins)
             rows = apply_events(rows, joined, self.stages)
             rows = imply_events(rows, joined, self.stages, logged, found.notes)
             rows = rows.with_columns(other_events(joined, self.other_kinds, rows.height))
@@ -109,7 +109,7 @@ class Settling:
         if repeats.height:
             rows = pl.concat([rows, repeats], how="diagonal")
         rows = self._as_known(rows, found.notes)
-        self.shards.put("settled", shard, rows.drop("key", "click", "alone", "lead", strict=False))
+        self.shards.put("joined", shard, rows.drop("key", "click", "alone", "lead", strict=False))
         return found
 
     def _grouped(self, rows: pl.DataFrame, found: Findings) -> pl.DataFrame:
@@ -158,32 +158,34 @@ class Counting:
     shards: Shards
     layout: Layout
     pending: Collection[str]  # stages in which a blank is pending
-    held: pl.DataFrame
+    ingested: pl.DataFrame
     fold: bool  # whether the log is known to be too large to keep its requests
     shares: pl.DataFrame | None = None  # of outcomes given by ad alone
 
     def rows(self, shard: int, notes: Counter[str]) -> pl.DataFrame | None:
         """The shard's rows with a history's columns, and `new`: whether each is to be counted."""
-        rows = self.shards.get("settled", shard)
+        rows = self.shards.get("joined", shard)
         if rows is None:
             return None
         stages = self.layout.stages
         labels = in_threads(partial(label_feature, rows), self.layout.features)
         labels += in_threads(partial(code_signal, rows), self.layout.signals)
-        held = rows["nth"] < held_rows(rows, self.held) if self.held.height else False
+        ingested = (
+            rows["nth"] < ingested_rows(rows, self.ingested) if self.ingested.height else False
+        )
         rows = rows.with_columns(
             *labels,
             *(pl.lit(False).alias(f"unattributed:{stage}") for stage in stages),
             ad=by_value(rows["ad"], spelt_once),
-            new=~(pl.col("repeat") | held),
+            new=~(pl.col("repeat") | ingested),
         )
-        rows = fingerprint(settle_funnel(rows, stages, self.pending, notes), self.layout)
-        return rows if self.shares is None else spread_loose(rows, self.shares, stages)
+        rows = fingerprint(complete_funnel(rows, stages, self.pending, notes), self.layout)
+        return rows if self.shares is None else spread_unattributed(rows, self.shares, stages)
 
     def run_digests(self, manifest: pl.DataFrame, shard: int) -> pl.DataFrame | None:
         """Digests to compare with the manifest of an earlier fit."""
         rows = self.rows(shard, Counter())
-        return None if rows is None else run_digests(rows, manifest, self.held)
+        return None if rows is None else run_digests(rows, manifest, self.ingested)
 
     def ad_totals(self, shard: int) -> pl.DataFrame | None:
         """Each ad's new rows, over which to spread outcomes that have no id."""

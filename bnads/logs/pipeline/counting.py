@@ -5,17 +5,18 @@ import polars as pl
 from bnads.core.progress import Progress, quiet
 from bnads.logs.delays import merge_delays
 from bnads.logs.features.labelling import raw_feature
-from bnads.logs.held import copies
 from bnads.logs.history import History
+from bnads.logs.ingested import copies
 from bnads.logs.layout import Layout
 from bnads.logs.manifest import entries, merge_entries
 from bnads.logs.masking import mask_rare
-from bnads.logs.options import LogOptions, Sources
-from bnads.logs.passes import Part
-from bnads.logs.reading import Reading, read_log
+from bnads.logs.options import LogOptions
+from bnads.logs.pipeline.passes import Part
+from bnads.logs.pipeline.reading import Reading, read_log
+from bnads.logs.pipeline.summarising import summarise
 from bnads.logs.requests import compact_rows, merge_rows
 from bnads.logs.rows import Rows
-from bnads.logs.summarising import summarise
+from bnads.logs.tables.sources import Sources
 from bnads.logs.tables.times import INSTANT
 
 _CELLS_UNMERGED = 3_000_000
@@ -27,7 +28,7 @@ def count_log(sources: Sources, options: LogOptions, *, progress: Progress = qui
     with read_log(sources, options, None, progress) as reading:
         whole = count_shards(reading)
         if (repeated := copies(whole.manifest, reading.layout)).height:
-            reading.held = repeated
+            reading.ingested = repeated
             whole = count_shards(reading)
     rows = merge_rows(whole.rows, reading.layout)
     summary = summarise(reading, rows, whole.manifest, whole.found)

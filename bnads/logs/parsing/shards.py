@@ -15,8 +15,8 @@ import polars as pl
 import polars.selectors as cs
 
 from bnads.core.errors import OutputError
+from bnads.logs.parsing.workers import Workers
 from bnads.logs.tables.labels import Distinct
-from bnads.logs.workers import Workers
 
 CELLS_IN_MEMORY = 60_000_000  # rows x columns of the largest log that is never written out
 _CELLS_A_SHARD = 25_000_000
@@ -30,7 +30,7 @@ class Shards:
 
     count: int = 1
     folder: Path | None = None
-    _held: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+    _in_memory: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
     _namespace: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def stored(self, name: str, labels: Distinct) -> pl.Series:
@@ -41,7 +41,7 @@ class Shards:
     def deal(self, name: str, task: str, frames: Iterable[pl.DataFrame], by: Sequence[str]) -> None:
         """Add frames to a set, each row to the shard of its first hash in `by` that it has."""
         if self.folder is None:
-            self._held.setdefault(name, []).extend(frames)
+            self._in_memory.setdefault(name, []).extend(frames)
             return
         for number, rows in enumerate(_gathered(frames)):
             shards = rows.with_columns(shard=pl.coalesce(by).fill_null(0) % self.count)
@@ -52,14 +52,14 @@ class Shards:
     def put(self, name: str, shard: int, rows: pl.DataFrame) -> None:
         """Keep `rows` as a whole shard of a set."""
         if self.folder is None:
-            self._held[name] = [rows]
+            self._in_memory[name] = [rows]
         else:
             self._write(rows, self.folder / name / str(shard) / "all.arrow")
 
     def get(self, name: str, shard: int) -> pl.DataFrame | None:
         """One shard of a set; None if it has no rows."""
         if self.folder is None:
-            parts = self._held.get(name, [])
+            parts = self._in_memory.get(name, [])
         else:
             namespace = uuid.uuid4().hex  # Labels of other shards must not pile up in memory.
             files = sorted((self.folder / name / str(shard)).glob("*.arrow"))
@@ -69,7 +69,7 @@ class Shards:
 
     def forget(self, name: str) -> None:
         """Free the memory of a set that no later pass reads."""
-        self._held.pop(name, None)
+        self._in_memory.pop(name, None)
 
     @staticmethod
     def _write(rows: pl.DataFrame, path: Path) -> None:
@@ -92,14 +92,14 @@ def _compact(rows: pl.DataFrame, namespace: str) -> pl.DataFrame:
 
 def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """The same rows in larger frames, so that shards are not made of tiny files."""
-    held: list[pl.DataFrame] = []
+    waiting: list[pl.DataFrame] = []
     for frame in frames:
-        held.append(frame)
-        if sum(map(len, held)) >= _ROWS_A_WRITE:
-            yield pl.concat(held, how="diagonal")
-            held = []
-    if held:
-        yield pl.concat(held, how="diagonal")
+        waiting.append(frame)
+        if sum(map(len, waiting)) >= _ROWS_A_WRITE:
+            yield pl.concat(waiting, how="diagonal")
+            waiting = []
+    if waiting:
+        yield pl.concat(waiting, how="diagonal")
 
 
 @contextmanager

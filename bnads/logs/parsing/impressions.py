@@ -16,10 +16,10 @@ from typing import Any
 
 import polars as pl
 
-from bnads.logs.files import File, Settings
-from bnads.logs.placements import Positions, read_placements
-from bnads.logs.shards import Shards
-from bnads.logs.stages import read_count, read_money, read_stage
+from bnads.logs.parsing.files import File, Settings
+from bnads.logs.parsing.placements import Positions, read_placements
+from bnads.logs.parsing.shards import Shards
+from bnads.logs.parsing.stages import read_count, read_money, read_stage
 from bnads.logs.tables.batches import Batch
 from bnads.logs.tables.table import ROW
 from bnads.logs.tables.times import INSTANT

@@ -69,10 +69,10 @@ def happened(stages: Sequence[str]) -> pl.Expr:
 def count_blanks(rows: pl.DataFrame, stage: str, stages: Sequence[str]) -> Blanks:
     """What a stage's column holds where it does not say yes or pending."""
     index, stated = stages.index(stage), pl.col(f"stated:{stage}")
-    unsettled = (happened(stages[index:]) == 0) & (pl.col(f"waiting:{stage}") == 0)
-    reached = unsettled & (pl.col(f"stated:{stages[index - 1]}") > 0) if index else unsettled
+    unreached = (happened(stages[index:]) == 0) & (pl.col(f"waiting:{stage}") == 0)
+    reached = unreached & (pl.col(f"stated:{stages[index - 1]}") > 0) if index else unreached
     no = stated == 0
-    tests = {"blanks": reached & stated.is_null(), "noes": reached & no, "all_noes": unsettled & no}
+    tests = {"blanks": reached & stated.is_null(), "noes": reached & no, "all_noes": unreached & no}
     return Blanks(
         **rows.select(**{name: test.sum() for name, test in tests.items()}).row(0, named=True)
     )
@@ -92,7 +92,7 @@ def pending_blanks(found: Mapping[str, Blanks], choice: str | None) -> set[str]:
     return {stage for stage, column in found.items() if column.all_noes}
 
 
-def settle_funnel(
+def complete_funnel(
     rows: pl.DataFrame, stages: Sequence[str], pending: Collection[str], notes: Counter[str]
 ) -> pl.DataFrame:
     """Add `yes:<stage>` and `pending:<stage>`, so that no stage outnumbers the one before."""

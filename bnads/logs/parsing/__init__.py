@@ -1,0 +1,1 @@
+"""The first pass: from the files of a log to typed, checked rows in shards."""
