@@ -1,5 +1,6 @@
-"""A marketplace written out as the files that an analyst would bring."""
+"""A marketplace or a site, written out as the files that an analyst would bring."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from bnads.core.files import PathLike
 from bnads.logs import write_table
 from bnads.simulation.market import DAYS, FIRST_DAY, MOST_REQUESTS, Marketplace
 from bnads.simulation.settings import check_range
+from bnads.simulation.sites.site import Site
 
 _LATER_DAYS = 14
 _VISITORS = 50
@@ -35,14 +37,41 @@ def write_files(
     check_range("later", later, 0, MOST_REQUESTS)
     users = max(1, (requests + later) // _REQUESTS_PER_USER)
     log = partial(market.log, knowledge=knowledge, users=users)
-    tables = {
-        "log.csv": _tidy(log(requests, seed=seed)),
-        "ads.csv": market.ads,
-        "visitors.csv": market.visitors(_VISITORS, seed + 1),
-    }
+    tables = {"ads.csv": market.ads, "visitors.csv": market.visitors(_VISITORS, seed + 1)}
+    return _write(_with_logs(tables, log, requests, later, seed), folder, force)
+
+
+def write_site_files(
+    site: Site,
+    folder: PathLike,
+    requests: int,
+    *,
+    later: int = 0,
+    seed: int = 0,
+    force: bool = False,
+) -> dict[Path, int]:
+    """`write_files` for a site. It adds offers.csv, the candidates of those in visitors.csv."""
+    check_range("later", later, 0, MOST_REQUESTS)
+    visitors, offers = site.requests(_VISITORS, seed + 2)
+    tables = {"ads.csv": site.ads, "visitors.csv": visitors, "offers.csv": offers}
+    return _write(_with_logs(tables, site.log, requests, later, seed), folder, force)
+
+
+def _with_logs(
+    others: dict[str, pl.DataFrame],
+    log: Callable[..., pl.DataFrame],
+    requests: int,
+    later: int,
+    seed: int,
+) -> dict[str, pl.DataFrame]:
+    tables = {"log.csv": _tidy(log(requests, seed=seed)), **others}
     if later:
         start = FIRST_DAY + timedelta(DAYS)
         tables["later.csv"] = _tidy(log(later, seed=seed + 1, start=start, days=_LATER_DAYS))
+    return tables
+
+
+def _write(tables: dict[str, pl.DataFrame], folder: PathLike, force: bool) -> dict[Path, int]:
     files = {Path(folder, name): table for name, table in tables.items()}
     for path in files:
         if path.exists() and not force:

@@ -31,6 +31,21 @@ def test_its_files_are_read_as_they_are(cli, tmp_path, kind):
     assert set(counts.cells["ad"]) == set(catalog.names)
 
 
+def test_a_site_has_the_traits_asked_for_and_offers_for_its_visitors(cli, tmp_path):
+    options = ["--kind=site", "--traits=signals,pages,one-pick", "--catalog-size=10", "--later=50"]
+    assert cli("simulate", *options, "--requests", 500, "-o", tmp_path).code == 0
+    log, later, ads, visitors, offers = (
+        pl.read_csv(tmp_path / f"{name}.csv")
+        for name in ("log", "later", "ads", "visitors", "offers")
+    )
+    assert {*visitors.columns, *offers.columns} >= {"request", "page", "preapproved", "apr"}
+    assert {*visitors.columns, *offers.columns} <= set(log.columns)
+    assert set(offers["request"]) == set(visitors["request"])
+    assert set(offers["ad"]) == set(ads["ad"]) and ads.height == 10
+    assert log.group_by("request").agg(pl.sum("click"))["click"].max() == 1
+    assert later["time"].min() > log["time"].max()
+
+
 def test_a_file_that_exists_is_replaced_only_by_force(cli, tmp_path):
     own = tmp_path / "ads.csv"
     own.write_text("mine", encoding="utf-8")
@@ -47,6 +62,9 @@ def test_a_file_that_exists_is_replaced_only_by_force(cli, tmp_path):
     [
         (["--catalog-size", 50], "--kind"),
         (["--kind", "dense", "--min-ads", 9], "min_ads must be from 1 to 5"),
+        (["--traits", "pages"], "--kind site"),
+        (["--kind", "site", "--traits", "signal"], "signals"),
+        (["--kind", "site", "--max-ads", 3], "--traits"),
         (["--knowledge", 2], "knowledge must be from 0 to 1"),
         (["--requests", 10**12], "requests must be"),
     ],
