@@ -14,8 +14,10 @@ from bnads.core.errors import unknown_name
 TOPICS = {
     "regret": ["--cache={cache}"],
     "rounds": ["--cache={cache}"],
+    "sites": ["--cache={cache}"],
     "intervals": [],
     "real_data": ["{data}/KAG_conversion_data.csv", "{data}/open-bandit"],
+    "expedia": ["{data}/expedia", "--cache={cache}"],
     "speed": [],
     "timings": [],
     "feedback": [],
