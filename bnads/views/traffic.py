@@ -6,19 +6,19 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from bnads.core.arrays import Floats
+from bnads.core.arrays import Floats, sums
 from bnads.core.errors import listed
 from bnads.core.features import UNKNOWN
-from bnads.core.forecast import Forecaster, Uncertain
+from bnads.core.forecast import Forecaster, Uncertain, interval
 from bnads.core.labels import BLANK
-from bnads.core.placements import placements_of
 from bnads.model import Model
 from bnads.network.parameters import term_slices
 from bnads.slates import Policy, Slate
+from bnads.slates.valuation import placed_chances
 
 Grouping = Literal["advertiser", "category", "ad"]
 _VISITORS = 5000  # drawn from the audience network
-_CHUNK, _DRAWS = 250, 100  # visitors priced at a time; posterior draws, each on one chunk
+_DRAWS, _PER_DRAW = 100, 250  # posterior draws, and the visitors that each is valued on
 _SEGMENT_FEATURES, _SEGMENT_LABELS = 2, 7
 _RARE = 0.05  # of the commonest label's share: too few visitors to be a main segment
 
@@ -55,18 +55,19 @@ class Traffic:
     @cached_property
     def interval(self) -> tuple[float, float] | None:
         """The 90% interval of `value`; None if the model cannot say how sure it is."""
-        forecaster, fitted = self.model.forecaster, self.slates.totals[:_CHUNK].sum()
+        forecaster, fitted = self.model.forecaster, self.slates.totals[:_PER_DRAW].sum()
         if not isinstance(forecaster, Uncertain) or not fitted:
             return None
-        draws = np.array([self._earned(forecaster.sample(i), 0).sum() for i in range(_DRAWS)])
-        low, high = np.quantile(draws * self.value / draws.mean(), [0.05, 0.95]).tolist()
+        draws = np.array(
+            [self._earned(forecaster.sample(i), _PER_DRAW).sum() for i in range(_DRAWS)]
+        )
+        low, high = interval(draws * self.value / draws.mean()).tolist()
         return low, high
 
     @cached_property
     def revenues(self) -> Floats:
         """Each catalog ad's part of `value`."""
-        starts = range(0, _VISITORS, _CHUNK)
-        return np.sum([self._earned(self.model.forecaster, i) for i in starts], axis=0) / _VISITORS
+        return self._earned(self.model.forecaster) / _VISITORS
 
     @cached_property
     def shown(self) -> Floats:
@@ -138,16 +139,8 @@ class Traffic:
         ]
         return segments if feature.edges else sorted(segments, key=lambda one: one.slate.total)
 
-    def _earned(self, forecaster: Forecaster, start: int) -> Floats:
-        """What each catalog ad earns in one chunk of the slates, if `forecaster` is right."""
-        catalog, slates = self.model.catalog, self.slates.ads[start : start + _CHUNK]
-        visitor, position = np.nonzero(slates >= 0)
-        if not len(visitor):
-            return np.zeros(len(catalog))
-        ad = slates[visitor, position]
-        ads, column = np.unique(ad, return_inverse=True)
-        sizes, size = np.unique((slates >= 0).sum(axis=1)[visitor], return_inverse=True)
-        forecast = forecaster.forecast([catalog.ads[i] for i in ads], placements_of(sizes.tolist()))
-        row = (sizes.cumsum() - sizes)[size] + position
-        chances = forecast(self._visitors[start : start + _CHUNK])[visitor, row, column]
-        return np.bincount(ad, chances, len(catalog)) * catalog.bids
+    def _earned(self, forecaster: Forecaster, requests: int = _VISITORS) -> Floats:
+        """What each catalog ad earns in the first slates, if `forecaster` is right."""
+        catalog, slates = self.model.catalog, self.slates.ads[:requests]
+        chances = placed_chances(forecaster, catalog, self._visitors[:requests], slates)
+        return sums(slates[slates >= 0], chances[slates >= 0], len(catalog)) * catalog.bids
