@@ -50,11 +50,17 @@ def write_site_files(
     seed: int = 0,
     force: bool = False,
 ) -> dict[Path, int]:
-    """`write_files` for a site. It adds offers.csv, the candidates of those in visitors.csv."""
+    """`write_files` for a site.
+
+    It adds the candidates: of visitors.csv in offers.csv, and of later.csv in later-offers.csv.
+    """
     check_range("later", later, 0, MOST_REQUESTS)
     visitors, offers = site.requests(_VISITORS, seed + 2)
     tables = {"ads.csv": site.ads, "visitors.csv": visitors, "offers.csv": offers}
-    return _write(_with_logs(tables, site.log, requests, later, seed), folder, force)
+    tables = _with_logs(tables, site.log, requests, later, seed)
+    if later:
+        tables["later-offers.csv"] = _next_weeks(site.offers, later, seed)
+    return _write(tables, folder, force)
 
 
 def _with_logs(
@@ -66,9 +72,12 @@ def _with_logs(
 ) -> dict[str, pl.DataFrame]:
     tables = {"log.csv": _tidy(log(requests, seed=seed)), **others}
     if later:
-        start = FIRST_DAY + timedelta(DAYS)
-        tables["later.csv"] = _tidy(log(later, seed=seed + 1, start=start, days=_LATER_DAYS))
+        tables["later.csv"] = _tidy(_next_weeks(log, later, seed))
     return tables
+
+
+def _next_weeks(make: Callable[..., pl.DataFrame], requests: int, seed: int) -> pl.DataFrame:
+    return make(requests, seed=seed + 1, start=FIRST_DAY + timedelta(DAYS), days=_LATER_DAYS)
 
 
 def _write(tables: dict[str, pl.DataFrame], folder: PathLike, force: bool) -> dict[Path, int]:

@@ -43,6 +43,9 @@ def test_a_site_has_the_traits_asked_for_and_offers_for_its_visitors(cli, tmp_pa
     assert set(offers["request"]) == set(visitors["request"])
     assert set(offers["ad"]) == set(ads["ad"]) and ads.height == 10
     assert log.group_by("request").agg(pl.sum("click"))["click"].max() == 1
+    candidates = pl.read_csv(tmp_path / "later-offers.csv")
+    assert later.join(candidates, on=offers.columns).height == later.height < candidates.height
+    assert set(candidates["request"]) == set(later["request"])
     assert later["time"].min() > log["time"].max()
 
 

@@ -23,6 +23,7 @@ from bnads.simulation.slates import Slates, as_indexes
 
 _DAY = 86_400
 _LAST_DAY = DAYS - 1
+_EXPLORE = 0.05
 _CELLS = 200_000  # requests x ads in one block, to bound memory
 _SEARCH_CELLS = 8000  # fewer, as each cell is tried as a whole slate
 
@@ -96,18 +97,15 @@ class Site:
         rng = generator(Stream.VISITORS, self.seed, seed)
         arrivals, _ = self._arrive(np.full(count, _checked_day(day)), rng)
         ids = _request_ids(count, seed)
-        request, ad = np.nonzero(arrivals.offered)
-        return Requests(
-            self._tables.visitors(arrivals).insert_column(0, ids),
-            self._tables.offers(arrivals, request, ad).insert_column(0, ids.gather(request)),
-        )
+        visitors = self._tables.visitors(arrivals).insert_column(0, ids)
+        return Requests(visitors, self._offers(ids, arrivals))
 
     def log(
         self,
         requests: int,
         *,
         seed: int = 0,
-        explore: float = 0.05,
+        explore: float = _EXPLORE,
         start: date = FIRST_DAY,
         days: int = DAYS,
     ) -> pl.DataFrame:
@@ -116,22 +114,21 @@ class Site:
         `explore` is the share of slates that are uniformly random. `propensity` is the exact
         chance of that ad, position and slate size in that request.
         """
-        check_range("requests", requests, 1, MOST_REQUESTS)
-        check_range("explore", explore, 0, 1)
-        first = (start - FIRST_DAY).days
-        check_range(f"the days from {FIRST_DAY} to start", first, 0, HORIZON - 1)
-        check_range("days", days, 1, HORIZON - first)
-        rng = generator(Stream.LOG, self.seed, seed)
-        seconds = first * _DAY + np.sort(rng.integers(days * _DAY, size=requests))
-        ids, parts = _request_ids(requests, seed), []
-        for block in self._blocks(requests, _CELLS):
-            arrivals, approved = self._arrive(seconds[block] // _DAY, rng)
-            earlier = arrivals._replace(day=np.maximum(arrivals.day - LAG, 0))
-            believed = np.log(self._world.revenue_if_noticed(earlier))
-            slates, chances = self._incumbent.choose(arrivals, believed, explore, rng)
-            rows = self._rows(ids[block], seconds[block], arrivals, approved, slates, rng)
-            parts.append(rows.insert_column(5, pl.Series("propensity", chances[slates >= 0])))
-        return pl.concat(parts, rechunk=True)
+        blocks = self._logged(requests, seed, explore, start, days)
+        return pl.concat((rows for rows, _, _ in blocks), rechunk=True)
+
+    def offers(
+        self,
+        requests: int,
+        *,
+        seed: int = 0,
+        explore: float = _EXPLORE,
+        start: date = FIRST_DAY,
+        days: int = DAYS,
+    ) -> pl.DataFrame:
+        """Every candidate of the requests that `log` makes from the same arguments."""
+        blocks = self._logged(requests, seed, explore, start, days)
+        return pl.concat((self._offers(ids, arrivals) for _, ids, arrivals in blocks), rechunk=True)
 
     def show(
         self, requests: Requests, slates: Slates, *, seed: int = 0, day: int = _LAST_DAY
@@ -170,6 +167,31 @@ class Site:
         world = self._world
         usual = np.log(world.revenue_if_noticed(world.sample))
         return Incumbent(world.layouts, usual, self.knowledge, generator(Stream.RANKER, self.seed))
+
+    def _logged(
+        self, requests: int, seed: int, explore: float, start: date, days: int
+    ) -> Iterator[tuple[pl.DataFrame, pl.Series, Arrivals]]:
+        """The log in blocks, each with its requests' ids and arrivals."""
+        check_range("requests", requests, 1, MOST_REQUESTS)
+        check_range("explore", explore, 0, 1)
+        first = (start - FIRST_DAY).days
+        check_range(f"the days from {FIRST_DAY} to start", first, 0, HORIZON - 1)
+        check_range("days", days, 1, HORIZON - first)
+        rng = generator(Stream.LOG, self.seed, seed)
+        seconds = first * _DAY + np.sort(rng.integers(days * _DAY, size=requests))
+        ids = _request_ids(requests, seed)
+        for block in self._blocks(requests, _CELLS):
+            arrivals, approved = self._arrive(seconds[block] // _DAY, rng)
+            earlier = arrivals._replace(day=np.maximum(arrivals.day - LAG, 0))
+            believed = np.log(self._world.revenue_if_noticed(earlier))
+            slates, chances = self._incumbent.choose(arrivals, believed, explore, rng)
+            rows = self._rows(ids[block], seconds[block], arrivals, approved, slates, rng)
+            rows.insert_column(5, pl.Series("propensity", chances[slates >= 0]))
+            yield rows, ids[block], arrivals
+
+    def _offers(self, ids: pl.Series, arrivals: Arrivals) -> pl.DataFrame:
+        request, ad = np.nonzero(arrivals.offered)
+        return self._tables.offers(arrivals, request, ad).insert_column(0, ids.gather(request))
 
     def _blocks(self, requests: int, cells: int) -> Iterator[slice]:
         step = max(1, cells // len(self.catalog))
