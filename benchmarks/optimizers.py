@@ -12,7 +12,9 @@ from benchmarks.trials import FIRST_PUBLISHED_SEED, Trial, published
 from bnads import Policy
 from bnads.core.arrays import Floats
 from bnads.simulation import KINDS, Marketplace, marketplace
-from bnads.slates import OPTIMIZERS, Planner, kernel
+from bnads.slates import OPTIMIZERS, Planner
+from bnads.slates.optimizers import kernel, workspace
+from bnads.slates.optimizers.entropic import weigh
 
 PAGE = "docs/slates.md"
 Score = Callable[[Floats, float, Floats], Floats]  # of ΔR, F before and F after
@@ -67,7 +69,9 @@ def _planner(market: Marketplace, policy: Policy | None = None) -> Planner:
 
 
 def _by_size(planner: Planner, chances: Floats) -> Iterator[Floats]:
-    return (chances[first : first + n] for n, first in planner.board.first_row.items())
+    return (
+        chances[first : first + n] for n, first in planner.request({}).pool.matrix.first_row.items()
+    )
 
 
 def departures(seeds: int, visitors: int) -> str:
@@ -75,7 +79,9 @@ def departures(seeds: int, visitors: int) -> str:
 
     def shares(market: Marketplace) -> Floats:
         planner, table = _planner(market), market.visitors(visitors)
-        chances = planner.board.forecast(market.vocabulary.encode_table(table)[0])
+        chances = planner.request({}).pool.matrix.forecast()(
+            market.vocabulary.encode_table(table)[0]
+        )
         bids = market.catalog.bids
         totals = [
             [
@@ -119,16 +125,17 @@ def _rule_sets(market: Marketplace) -> dict[str, Policy]:
 
 def _without_retries(planner: Planner, given: dict[str, str]) -> float:
     """Revenue from one pass in each size. A visitor whom that fails gets the usual answer."""
-    best, bids = planner.best(planner.request(given, "entropic", None, None)), planner.catalog.bids
+    best, bids = planner.request(given).best(), planner.catalog.bids
     if best is None:
         return 0.0
-    work = kernel.workspace(planner.sizes[-1], planner.rules.groups, planner.rules.caps)
+    constraints = best.pool.constraints
+    work = workspace.workspace(planner.sizes[-1], constraints.groups, constraints.caps)
     totals = [-1.0]
-    for n, first in best.board.first_row.items():
+    for n, first in best.matrix.first_row.items():
         chances, values = best.chances[0, first : first + n], np.empty((n, len(bids)))
         kernel.price(chances, bids, values)
-        kernel.weigh(chances, bids, work)
-        totals.append(kernel.fill(values, kernel.ENTROPIC, kernel.OPEN, work, None))
+        weigh(chances, bids, work)
+        totals.append(kernel.fill(values, workspace.ENTROPIC, workspace.OPEN, work, None))
     return max(totals) if max(totals) >= 0 else best.out[0, 0]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from bnads.cli.console import answer, notify
-from bnads.cli.options import Ads, AsJson, Givens, ModelFile, pairs
+from bnads.cli.options import Ads, AsJson, Givens, ModelFile, SignalOptions, pairs, signals_from
 from bnads.cli.policy_options import Bids, open_model
 
 
@@ -13,6 +13,7 @@ def revenue(
     model: ModelFile,
     slate: Annotated[list[str], Argument(metavar="AD...", help="The ads, first position first.")],
     given: Givens = None,
+    signal: SignalOptions = None,
     ads: Ads = None,
     bid: Bids = None,
     as_json: AsJson = False,
@@ -22,6 +23,8 @@ def revenue(
     Example: bnads revenue model.bnads gold travel --given credit=good
     """
     planner = open_model(model, ads).planner()
-    priced = planner.revenue(slate, pairs(given, "--given"), bids=pairs(bid, "--bid"))
+    priced = planner.revenue(
+        slate, pairs(given, "--given"), bids=pairs(bid, "--bid"), signals=signals_from(signal)
+    )
     notify(priced.notices)
     answer(priced, as_json=as_json)

@@ -11,6 +11,7 @@ from bnads.core.catalog import IMPRESSION, Catalog
 from bnads.core.errors import InputError, unknown_name
 from bnads.core.progress import Progress
 from bnads.model.content import Content, Settings
+from bnads.model.pages import pages_of
 
 if TYPE_CHECKING:
     from bnads.logs import History, Layout, Source
@@ -34,7 +35,8 @@ def fit_content(
     from bnads.learning.learn import learn
 
     parameters = learn(history, catalog, settings.expert, settings.half_life, progress)
-    return Content(parameters, catalog.ads, settings, history.summary, diagnose_positions(history))
+    positions, pages = diagnose_positions(history), pages_of(history, catalog)
+    return Content(parameters, catalog.ads, settings, history.summary, positions, pages)
 
 
 def catalog_of(ads: Source | Catalog, layout: Layout, decimal: str | None = None) -> Catalog:

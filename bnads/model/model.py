@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ from bnads.slates import Planner, Policy, Slate
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
     from pgmpy.models import DiscreteBayesianNetwork
 
     from bnads.core.features import Given
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
     from bnads.core.signals import GivenSignals
     from bnads.logs import History, Source, Sources
     from bnads.slates.explanation import Explanation
-    from bnads.slates.planner import Seed
+    from bnads.slates.requests import Seed
 
 _PLANNERS = 32  # policies kept prepared
 
@@ -54,6 +56,7 @@ class Model:
         self.stages, self.features = content.parameters.stages, content.parameters.features
         known = content.parameters.placement.known
         self.sizes = tuple(sorted({placement.ad_count for placement in known})) or (1,)
+        self.pages = content.pages
         self._planners: dict[Policy | None, Planner] = {}
 
     def slate(
@@ -64,15 +67,17 @@ class Model:
         optimizer: str = "entropic",
         candidates: Iterable[str] | None = None,
         bids: Mapping[str, float] | None = None,
+        signals: GivenSignals | None = None,
         seed: Seed = None,
     ) -> Slate:
-        """The best slate for one visitor. Features left out of `given` are summed over.
+        """The best slate for one visitor. Features and signals left out are summed over.
 
-        `optimizer` is "entropic", "exact" or "slot". `candidates` and `bids` hold for this request
-        only. `seed` matters only to a policy that explores.
+        `optimizer` is "entropic", "exact" or "slot". `candidates`, `bids` and `signals`, as in
+        {"gold": {"apr": 19.9}}, hold for this request only. `seed` matters only to a policy that
+        explores.
         """
         return self.planner(policy).slate(
-            given, optimizer=optimizer, candidates=candidates, bids=bids, seed=seed
+            given, optimizer=optimizer, candidates=candidates, bids=bids, signals=signals, seed=seed
         )
 
     def slates(
@@ -81,19 +86,21 @@ class Model:
         *,
         policy: Policy | None = None,
         optimizer: str = "entropic",
-        candidates: Iterable[str] | None = None,
+        candidates: Iterable[str] | Source | None = None,
         bids: Mapping[str, float] | None = None,
         seed: Seed = None,
     ) -> pd.DataFrame:
         """The best slate for each row of a table or file: columns ad_1 to ad_K, and total.
 
+        `candidates` is a list of ads, or a table or file of offers with a row a candidate:
+        `request`, `ad`, any signals and optionally `bid`. Then `visitors` has `request` too.
         Notices, such as labels that were never seen, are in the result's `attrs["notices"]`.
         """
         import pandas as pd
 
-        table = logs.read_visitors(visitors, self.features)
+        table, among = self.read_requests(visitors, candidates)
         slates = self.planner(policy).slates(
-            table, optimizer=optimizer, candidates=candidates, bids=bids, seed=seed
+            table, optimizer=optimizer, candidates=among, bids=bids, seed=seed
         )
         frame = slates.to_frame().to_pandas()
         frame.attrs["notices"] = slates.notices
@@ -101,15 +108,28 @@ class Model:
             frame.index = visitors.index
         return frame
 
+    def read_requests(
+        self, visitors: Source, candidates: Iterable[str] | Source | None = None
+    ) -> tuple[pl.DataFrame, Iterable[str] | pl.DataFrame | None]:
+        """Visitors and candidates as a planner takes them. Columns may be named as in the log."""
+        roles, among = self.summary.roles, cast("Any", candidates)
+        table = logs.read_visitors(visitors, self.features, columns=roles)
+        # A lone ad's name is a mistake for a list, which the planner points out.
+        is_path = isinstance(among, str | os.PathLike) and among not in self.catalog
+        if is_path or hasattr(among, "columns"):
+            among = logs.read_offers(among, self.forecaster.signals.features, columns=roles)
+        return table, among
+
     def revenue(
         self,
         ads: Iterable[str],
         given: Given | None = None,
         *,
         bids: Mapping[str, float] | None = None,
+        signals: GivenSignals | None = None,
     ) -> Slate:
         """What a slate of your own, first position first, is expected to earn."""
-        return self.planner().revenue(ads, given, bids=bids)
+        return self.planner().revenue(ads, given, bids=bids, signals=signals)
 
     def explain(
         self,
@@ -119,17 +139,19 @@ class Model:
         optimizer: str = "entropic",
         candidates: Iterable[str] | None = None,
         bids: Mapping[str, float] | None = None,
+        signals: GivenSignals | None = None,
     ) -> Explanation:
         """Each decision behind the best slate, and why every other ad is out."""
-        planner = self.planner(policy)
-        return planner.explain(given, optimizer=optimizer, candidates=candidates, bids=bids)
+        return self.planner(policy).explain(
+            given, optimizer=optimizer, candidates=candidates, bids=bids, signals=signals
+        )
 
     def planner(self, policy: Policy | None = None) -> Planner:
         """The catalog and a policy, prepared for many requests."""
         try:
             return self._planners[policy]
         except (KeyError, TypeError):
-            planner = Planner(self.forecaster, self.catalog, policy, self.sizes)
+            planner = Planner(self.forecaster, self.catalog, policy, self.sizes, self.pages)
         if len(self._planners) >= _PLANNERS:
             self._planners.clear()
         return self._planners.setdefault(policy, planner)
@@ -243,8 +265,9 @@ class Model:
 
     @cached_property
     def version(self) -> str:
-        """A short hash of the networks and the catalog."""
-        return fingerprint((self.content.parameters, self.content.ads))
+        """A short hash of the networks, the catalog and any pages."""
+        parts = self.content.parameters, self.content.ads
+        return fingerprint((*parts, self.pages) if self.pages else parts)
 
     def __repr__(self) -> str:
         funnel = " -> ".join(self.stages)

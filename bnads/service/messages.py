@@ -17,9 +17,19 @@ _Name = Annotated[str, Meta(min_length=1, max_length=500, pattern=r"\S")]
 _Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _Ad = _Text | _Whole  # Ids are text, but a caller may hold them as numbers.
 _Amount = Annotated[float, Meta(ge=0, le=1e15)]
+_Values = dict[_Text, _Text | _Whole | float | bool | None]
 _Given = Annotated[
-    dict[_Text, _Text | _Whole | float | bool | None],
-    Meta(description="The visitor's features. Those left out or null are summed over."),
+    _Values,
+    Meta(
+        description="The visitor's features and the page. Those left out or null are summed over."
+    ),
+]
+_Signals = Annotated[
+    dict[_Text, _Values],
+    Meta(
+        description="Each ad's signals. Those left out or null are summed over.",
+        examples=[{"gold": {"preapproved": 1, "apr": 19.9}}],
+    ),
 ]
 _TABLE = {
     "type": "array",
@@ -36,6 +46,7 @@ class SlateQuestion(Struct, frozen=True, forbid_unknown_fields=True):
     user: _Name | _Whole | None = None
     candidates: list[_Ad] | None = None
     bids: dict[_Text, _Amount] | None = None
+    signals: _Signals | None = None
     interval: bool = False
 
 
@@ -45,6 +56,7 @@ class RevenueQuestion(Struct, frozen=True, forbid_unknown_fields=True):
     ads: list[_Ad]
     given: _Given | None = None
     bids: dict[_Text, _Amount] | None = None
+    signals: _Signals | None = None
     interval: bool = False
 
 

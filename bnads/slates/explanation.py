@@ -34,7 +34,10 @@ class Outlook(msgspec.Struct, frozen=True, eq=False):
 
 
 class Decision(msgspec.Struct, frozen=True, eq=False):
-    """One step: pin, include, exclude, place, or exchange (the ad takes that position)."""
+    """One step: pin, include, exclude, place, or exchange (the ad takes that position).
+
+    The step `standing` has no ad. It values the slate anew, with each ad among its neighbours.
+    """
 
     action: str
     ad: str
@@ -70,6 +73,7 @@ class Explanation(msgspec.Struct, frozen=True, dict=True, eq=False):
     totals: dict[int, float]  # what the optimizer earns in each legal size
     optimum: float
     _left_out: Callable[[], tuple[LeftOut, ...]]
+    proven: bool = True  # False if `optimum` is only the best slate that the search found
 
     @property
     def share(self) -> float:
@@ -95,6 +99,7 @@ class Explanation(msgspec.Struct, frozen=True, dict=True, eq=False):
             "decisions": [decision.to_dict() for decision in self.decisions],
             "totals_by_size": {str(size): total for size, total in self.totals.items()},
             "optimum": self.optimum,
+            "optimum_is_proven": self.proven,
             "share_of_optimum": self.share,
             "left_out": msgspec.to_builtins(list(self.left_out)),
         }
@@ -119,9 +124,10 @@ class Explanation(msgspec.Struct, frozen=True, dict=True, eq=False):
 
     def _verdict(self) -> str:
         sizes = ", ".join(f"{size}: {money(total)}" for size, total in self.totals.items())
+        best = "the exact optimum" if self.proven else "the best slate found"
         return (
             f"Revenue by slate size: {sizes or 'none'}. {self.optimizer} reached "
-            f"{self.share:.2%} of the exact optimum, {money(self.optimum)}."
+            f"{self.share:.2%} of {best}, {money(self.optimum)}."
         )
 
     def _rest(self) -> str:

@@ -8,17 +8,16 @@ its weight, so the propensity of an ad at a placement is the weight of the arms 
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bnads.core.arrays import Bools, Floats, Ints, compiled
-from bnads.slates.kernel import OPEN
-from bnads.slates.solve import solve
-
-if TYPE_CHECKING:
-    from bnads.slates.rules import Rules
-    from bnads.slates.solve import Settled
+from bnads.slates.optimizers.additive import solve_additive
+from bnads.slates.optimizers.caps import has_room, occupy
+from bnads.slates.optimizers.workspace import OPEN
+from bnads.slates.solve import Solved, optimize
+from bnads.slates.valuation import slate_totals
 
 _LONGEST_WALK = 500  # ads tried for one position of a random slate before it is given up
 
@@ -35,62 +34,70 @@ class Served(NamedTuple):
 class Mix:
     """The arms of some visitors. `exposure` is each propensity, [visitor, placement, ad]."""
 
-    def __init__(self, best: Settled, rules: Rules, bids: Floats, optimizer: str) -> None:
-        self._best, self._bids = best, bids
-        policy, count = rules.policy, len(best.rows)
+    def __init__(self, best: Solved, optimizer: str) -> None:
+        self._best = best
+        policy, count = best.pool.constraints.policy, len(best.rows)
         arms: list[Floats | Ints] = [best.out[:, None, 1:]]
         weights: list[Floats] = [np.zeros((count, 1))]
         if policy.thompson_share:
-            arms.append(_thompson_arms(best, rules, bids, optimizer))
+            arms.append(_thompson_arms(best, optimizer))
             weights.append(np.full(arms[-1].shape[:2], policy.thompson_share / arms[-1].shape[1]))
         if policy.random_share:
-            slates, shares = _random_arms(best, rules)
+            slates, shares = _random_arms(best)
             arms.append(slates)
             weights.append(policy.random_share * shares)
-        self._arms = np.concatenate(arms, axis=1, dtype=np.int32, casting="unsafe")
+        self._arms = np.concatenate(arms, axis=1).astype(np.int32, order="C")
         self._weights = np.concatenate(weights, axis=1)
         self._weights[:, 0] = np.maximum(1 - self._weights.sum(axis=1), 0)
-        self._first_rows = np.zeros(self._arms.shape[2] + 1, np.int64)
-        self._first_rows[best.board.sizes] = list(best.board.first_row.values())
         self.exposure = np.zeros(best.chances.shape)
-        _tally(self._arms, self._weights, self._first_rows, self.exposure)
+        _tally(self._arms, self._weights, best.matrix.first_rows, self.exposure)
 
     def serve(self, visitors: Ints, luck: Floats) -> Served:
         """Draw an arm for each request, given its visitor's index and a number in [0, 1)."""
         arms = _pick(self._weights.cumsum(axis=1), visitors, luck)
         ads = self._arms[visitors, arms]
-        used = ads != OPEN
-        rows = self._first_rows[used.sum(axis=1), None] + np.arange(ads.shape[1]) * used
-        cells = visitors[:, None], rows, ads
-        totals = (self._best.chances[cells] * self._bids[ads] * used).sum(axis=1)
+        best, used = self._best, ads != OPEN
+        cells = visitors[:, None], best.matrix.rows_of(ads), ads
+        if best.problem.is_additive(best.matrix):
+            bids = best.problem.bids[visitors[:, None], ads]
+            totals = slate_totals(best.chances[cells] * used, bids)
+        else:
+            totals = best.problem.take(visitors).totals(best.matrix, ads)
         propensities = np.where(used, np.minimum(self.exposure[cells], 1.0), np.nan)
         return Served(ads, totals, propensities, arms > 0)
 
 
-def _thompson_arms(best: Settled, rules: Rules, bids: Floats, optimizer: str) -> Floats:
+def _thompson_arms(best: Solved, optimizer: str) -> Floats:
     """The best slate under each draw. What is legal rests on the model itself, not on a draw."""
-    drawn = np.stack([forecast(best.visitors) for forecast in best.board.posterior], axis=1)
+    problem, draws, constraints = best.problem, best.matrix.posterior, best.pool.constraints
+    offers = problem.offers()
+    drawn = np.stack([draw.forecast()(problem.visitors, offers) for draw in draws])
     if best.chances.min() < 0:
-        drawn = np.where(best.chances[:, None] < 0, -1.0, drawn)
-    flat = drawn.reshape(-1, *drawn.shape[2:])
-    out = solve(optimizer, flat, bids, best.board.sizes, rules.groups, rules.caps)
-    return out[:, 1:].reshape(*drawn.shape[:2], -1)
+        drawn = np.where(best.chances < 0, -1.0, drawn)
+    if problem.is_additive(best.matrix):
+        flat, bids = drawn.reshape(-1, *drawn.shape[2:]), np.tile(problem.bids, (len(draws), 1))
+        out = solve_additive(optimizer, flat, bids, best.matrix.sizes, constraints)
+    else:
+        each = zip(draws, drawn, strict=True)
+        out = np.vstack([optimize(optimizer, d, problem, c, constraints)[0] for d, c in each])
+    return out[:, 1:].reshape(*drawn.shape[:2], -1).swapaxes(0, 1)
 
 
-def _random_arms(best: Settled, rules: Rules) -> tuple[Ints, Floats]:
+def _random_arms(best: Solved) -> tuple[Ints, Floats]:
     """A random legal slate around each ad at each placement, and its share of the random traffic.
 
     Sizes get equal shares, and so do the slates of one size.
     """
     count, placements, ads = best.chances.shape
-    sizes, rings = best.board.sizes, _rings(placements, ads)
+    sizes, constraints = best.matrix.sizes, best.pool.constraints
+    rings = _ranks(placements, len(best.pool.catalog)).take(best.pool.ads, axis=1).argsort(axis=1)
     slates = np.full((count, placements, ads, sizes[-1]), OPEN, np.int32)
     shares = np.zeros(best.chances.shape)
-    for n, first in best.board.first_row.items():
+    for n, first in best.matrix.first_row.items():
         rows = slice(first, first + n)
         allowed = np.ascontiguousarray(best.chances[:, rows] >= 0)
         order = np.argsort(allowed.sum(axis=2), axis=1, kind="stable")
-        _surround(allowed, order, rings[rows], rules.groups, rules.caps, first, slates)
+        _surround(allowed, order, rings[rows], constraints.groups, constraints.caps, first, slates)
         legal = slates[:, rows, :, 0] != OPEN
         shares[:, rows] = legal / np.maximum(legal.sum(axis=(1, 2), keepdims=True), 1)
     shares /= np.maximum(shares.sum(axis=(1, 2), keepdims=True), 1)
@@ -98,9 +105,13 @@ def _random_arms(best: Settled, rules: Rules) -> tuple[Ints, Floats]:
 
 
 @lru_cache(8)
-def _rings(placements: int, ads: int) -> Ints:
-    """A fixed random order of the ads for each placement."""
-    return np.random.default_rng(0).permuted(np.tile(np.arange(ads), (placements, 1)), axis=1)
+def _ranks(placements: int, ads: int) -> Ints:
+    """Each catalog ad's place in a fixed random order, for each placement.
+
+    Being the catalog's, the order is the same whichever other requests are solved alongside.
+    """
+    rings = np.tile(np.arange(ads, dtype=np.int32), (placements, 1))
+    return np.random.default_rng(0).permuted(rings, axis=1).argsort(axis=1).astype(np.int32)
 
 
 @compiled
@@ -153,13 +164,10 @@ def _find_sole_ads(may: Bools, sole: Ints) -> None:
 @compiled
 def _seat(ad: int, k: int, may: Bools, groups: Ints, room: Ints, slate: Ints) -> bool:
     """Put an ad at position k if the rules allow."""
-    legal = may[k, ad]
+    legal = may[k, ad] and has_room(ad, groups, room)
     for other in slate:
         legal &= other != ad
-    for family in range(len(groups)):
-        legal &= room[groups[family, ad]] > 0
-    for family in range(len(groups)):
-        room[groups[family, ad]] -= legal
+    occupy(ad, int(legal), groups, room)
     slate[k] = ad if legal else OPEN
     return legal
 
@@ -168,8 +176,8 @@ def _seat(ad: int, k: int, may: Bools, groups: Ints, room: Ints, slate: Ints) ->
 def _release(keep: bool, groups: Ints, room: Ints, slate: Ints) -> None:
     """Give back the room that a slate took, and empty it unless it is kept."""
     for k in range(len(slate)):
-        for family in range(len(groups)):
-            room[groups[family, slate[k]]] += slate[k] != OPEN
+        if slate[k] != OPEN:
+            occupy(slate[k], -1, groups, room)
         slate[k] = slate[k] if keep else OPEN
 
 

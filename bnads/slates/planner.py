@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bnads.core.errors import PolicyError
-from bnads.core.forecast import Uncertain
-from bnads.core.limits import MAX_ADS, MAX_DECISION_CELLS, check_limit
-from bnads.slates.board import Board
+from bnads.core.limits import MAX_ADS, check_limit
 from bnads.slates.exploration import Mix
-from bnads.slates.kernel import ENTROPIC, choose
-from bnads.slates.policy import Policy
-from bnads.slates.reasons import slate_notices
-from bnads.slates.requests import Bids, Request, Seed, bids_with, candidate_mask, luck, own_slate
-from bnads.slates.rules import Rules
+from bnads.slates.matrix import ScoreMatrix
+from bnads.slates.optimizers.additive import check_optimizer
+from bnads.slates.plain import PlainPath
+from bnads.slates.pool import Problem
+from bnads.slates.reasons import slate_of
+from bnads.slates.requests import Bids, Seed, bids_with, candidate_mask, luck, own_slate
+from bnads.slates.routing import Router
+from bnads.slates.rules.policy import Policy
+from bnads.slates.signals import SignalReader
 from bnads.slates.slate import Slate, Slates
-from bnads.slates.solve import Settled, check_optimizer, settle
+from bnads.slates.solve import Request
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,43 +29,50 @@ if TYPE_CHECKING:
     from bnads.core.catalog import Catalog
     from bnads.core.features import Given
     from bnads.core.forecast import Forecaster
+    from bnads.core.pages import Pages
     from bnads.core.placements import Placement
-    from bnads.slates.explain import Explanation
+    from bnads.core.signals import GivenSignals
+    from bnads.slates.explanation import Explanation
+    from bnads.slates.solve import Solved
 
 
 class Planner:
     """Chooses and prices slates. `sizes`, those that the log holds, are the policy's default.
 
+    With `pages`, a request that names one gets that page's sizes and ads instead.
     A planner never changes, and threads may share one.
     """
 
     def __init__(
-        self, forecaster: Forecaster, catalog: Catalog, policy: Policy | None, sizes: Iterable[int]
+        self,
+        forecaster: Forecaster,
+        catalog: Catalog,
+        policy: Policy | None,
+        sizes: Iterable[int],
+        pages: Pages | None = None,
     ) -> None:
         policy = Policy() if policy is None else policy
         if not isinstance(policy, Policy):
             raise PolicyError("`policy` must be a bnads.Policy. Policy.load(path) reads a file.")
-        self.forecaster, self.catalog, self.policy = forecaster, catalog, policy
-        if policy.thompson_share and not isinstance(forecaster, Uncertain):
-            raise PolicyError("thompson_share needs a model with a posterior. Use random_share.")
-        self.sizes = policy.sizes(sizes)
-        self.rules = Rules(policy, catalog, forecaster, self.sizes)
-        self.board = Board(forecaster, catalog, self.sizes)
-        self.cells = self.board.cells_a_visitor(policy)
         check_limit("ads", len(catalog), MAX_ADS, "Serve a smaller catalog.")
-        check_limit(
-            "numbers in a decision (ads x placements x explored slates)",
-            self.cells, MAX_DECISION_CELLS, "Allow fewer slate sizes, or serve fewer ads.",
-        )  # fmt: skip
-        shorter = range(min(max([self.sizes[0], *policy.pins.values()]) - 1, len(catalog)), 0, -1)
-        self.boards = [self.board, *(Board(forecaster, catalog, [n]) for n in shorter)]
-        self._plain = len(catalog) > 0 and not (self.rules.bars or policy.explores)
-        self._encode = forecaster.vocabulary.encode
-        self._shape = (1, 1 + self.sizes[-1])
-        self._name_of = {float(index): name for index, name in enumerate(catalog.names)}.get
+        self.forecaster, self.catalog, self.policy, self.pages = forecaster, catalog, policy, pages
+        self.router = Router(forecaster, catalog, policy, sizes, pages)
+        self._general = self.router.scopes[-1]
+        self.sizes = self._general.sizes
+        if not (len(forecaster.signals) or pages):
+            # Requests will not narrow the catalog, so one that is too large is refused at once.
+            self._general.pool  # noqa: B018
+        self._matrix = ScoreMatrix(forecaster, catalog.ads, self.sizes)
+        self._signals = SignalReader(forecaster, catalog, self.router.ruled)
+        simple = not (policy.features or pages or len(forecaster.signals))
+        self._plain = {
+            scope: PlainPath(scope, (forecaster.vocabulary if simple else self.router).encode)
+            for scope in self.router.scopes
+            if PlainPath.serves(scope)
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Planner, (self.forecaster, self.catalog, self.policy, self.sizes)
+        return Planner, (self.forecaster, self.catalog, self.policy, self.sizes, self.pages)
 
     def slate(
         self,
@@ -73,28 +81,22 @@ class Planner:
         optimizer: str = "entropic",
         candidates: Iterable[str] | None = None,
         bids: Bids | None = None,
+        signals: GivenSignals | None = None,
         seed: Seed = None,
     ) -> Slate:
         """The slate to show one visitor. `seed` matters only to a policy that explores."""
-        given = {} if given is None else given
-        if self._plain and candidates is None and bids is None and optimizer == "entropic":
-            # An ad server's usual request, spared the steps that would do nothing for it.
-            visitor, notices = self._encode(given)
-            board, rules, prices = self.board, self.rules, self.catalog.bids
-            chances, out = board.forecast(visitor), np.empty(self._shape)
-            if not choose(chances, prices, board.sizes, rules.groups, rules.caps, ENTROPIC, out):
-                total, *ads = out.tolist()[0]
-                names = tuple(filter(None, map(self._name_of, ads)))
-                return Slate(names, total, {**given}, board, visitor, prices, notices)
-        request = self.request(given, optimizer, candidates, bids)
-        best = self.best(request)
-        if best is None or not self.policy.explores:
-            return self.slate_of(request, best)
-        mix = Mix(best, self.rules, request.bids, optimizer)
-        served = mix.serve(best.rows, luck(seed, 1))
-        out = np.concatenate([served.totals[:, None], served.ads], axis=1)
+        if candidates is None and bids is None and signals is None and optimizer == "entropic":
+            routed, scope, notices = self.router.route(given)
+            if (plain := self._plain.get(scope)) and (slate := plain.slate(routed, notices)):
+                return slate
+        request = self.request(given, optimizer, candidates, bids, signals)
+        best = request.best()
+        if best is None or not request.scope.explores:
+            return slate_of(request, best)
+        served = Mix(best, optimizer).serve(best.rows, luck(seed, 1))
+        out = np.column_stack([served.totals, served.ads])
         propensities = tuple(served.propensities[served.ads >= 0].tolist())
-        return self.slate_of(request, best._replace(out=out), served.explored.item(), propensities)
+        return slate_of(request, best._replace(out=out), served.explored.item(), propensities)
 
     def revenue(
         self,
@@ -102,19 +104,23 @@ class Planner:
         given: Given | None = None,
         *,
         bids: Bids | None = None,
+        signals: GivenSignals | None = None,
     ) -> Slate:
         """What a slate of the caller's own would earn, whatever the policy's rules and sizes."""
-        given = {} if given is None else given
-        visitor, notices = self._encode(self.rules.eligibility.modelled(given))
-        names, prices = own_slate(self.catalog, ads), bids_with(self.catalog, bids)
+        given, catalog = self.router.route(given)[0], self.catalog
+        visitor, notices = self.router.encode(given)
+        names, prices = own_slate(catalog, ads), bids_with(catalog, bids)
+        said, codes = self._signals.read(signals), None
+        notices += said.notices
         if not names:
-            return Slate((), 0.0, {**given}, self.board, visitor, prices, notices)
-        board = self.board.around(names, visitor)
-        if board.catalog is not self.catalog:
-            prices = prices[[self.catalog.index(name) for name in board.catalog.names]]
-        paid, cells = board.forecast(visitor), zip(*board.cells(names), strict=True)
-        total = sum(paid.item(0, row, ad) * prices.item(ad) for row, ad in cells)
-        return Slate(names, total, {**given}, board, visitor, prices, notices)
+            return Slate((), 0.0, {**given}, self._matrix, visitor, prices, notices)
+        matrix = self._matrix.around(names, visitor)
+        if matrix.ads is not catalog.ads:
+            prices = prices[[catalog.index(ad.name) for ad in matrix.ads]]
+        if said.codes is not None:
+            codes = said.codes_of(np.array([catalog.index(name) for name in names]))
+        total = sum(matrix.revenues(names, visitor, codes, prices))
+        return Slate(names, total, {**given}, matrix, visitor, prices, notices, codes)
 
     def explain(
         self,
@@ -123,71 +129,73 @@ class Planner:
         optimizer: str = "entropic",
         candidates: Iterable[str] | None = None,
         bids: Bids | None = None,
+        signals: GivenSignals | None = None,
     ) -> Explanation:
         """How the best slate was chosen, and why each other ad is out. It never explores."""
         from bnads.slates.explain import explain
 
-        return explain(
-            self, self.request({} if given is None else given, optimizer, candidates, bids)
-        )
+        request = self.request(given, optimizer, candidates, bids, signals)
+        return explain(request, bids_with(self.catalog, bids))
 
     def slates(
         self,
         visitors: pl.DataFrame,
         *,
         optimizer: str = "entropic",
-        candidates: Iterable[str] | None = None,
+        candidates: Iterable[str] | pl.DataFrame | None = None,
         bids: Bids | None = None,
         seed: Seed = None,
     ) -> Slates:
-        """The slate for each row of a table. Columns that are not features are ignored."""
-        from bnads.slates.batch import Batch
+        """The slate for each row of a table. Columns that are not features are ignored.
 
-        batch = Batch(self, visitors, optimizer, candidates, bids)
-        return batch.drawn_slates(seed) if self.policy.explores else batch.best_slates()
+        `candidates` is a list of ads for all, or a table of offers: `request`, `ad`, any signals
+        and optionally `bid`. Then `visitors` has `request` too.
+        """
+        from bnads.slates.tables.batch import Batch  # Polars takes a while to import.
+
+        return Batch(self.router, visitors, optimizer, candidates, bids).slates(seed)
 
     def exposure(
-        self, visitors: pl.DataFrame, *, optimizer: str = "entropic"
+        self,
+        visitors: pl.DataFrame,
+        *,
+        optimizer: str = "entropic",
+        candidates: Iterable[str] | pl.DataFrame | None = None,
     ) -> Iterator[tuple[Ints, tuple[Placement, ...], Floats]]:
         """Every propensity of the policy, in chunks: rows, placements and [row, placement, ad].
 
         Rows that get an empty slate are in no chunk.
         """
-        from bnads.slates.batch import Batch
+        from bnads.slates.tables.batch import Batch
 
-        return Batch(self, visitors, optimizer, None, None).exposure()
+        return Batch(self.router, visitors, optimizer, candidates, None).exposure()
 
     def request(
         self,
-        given: Given,
-        optimizer: str,
-        candidates: Iterable[str] | None,
-        bids: Bids | None,
+        given: Given | None,
+        optimizer: str = "entropic",
+        candidates: Iterable[str] | None = None,
+        bids: Bids | None = None,
+        signals: GivenSignals | None = None,
     ) -> Request:
         """Check one request, and put it in the optimizers' terms."""
         check_optimizer(optimizer)
-        visitor, notices = self._encode(self.rules.eligibility.modelled(given))
-        mask = candidate_mask(self.catalog, candidates)
-        opens = mask & self.rules.eligibility.opens(given)
-        prices = bids_with(self.catalog, bids)
-        return Request({**given}, visitor, notices, mask, opens[None], prices, optimizer)
+        given, scope, of_page = self.router.route(given)
+        visitor, notices = self.router.encode(given)
+        mask, said = candidate_mask(self.catalog, candidates), self._signals.read(signals)
+        pool = scope.pool if candidates is None else scope.pool_of(mask)
+        eligible = mask & scope.eligibility.eligible(given, said.values)
+        prices, codes = bids_with(self.catalog, bids)[pool.ads], said.codes_of(pool.ads)
+        problem = Problem(
+            visitor, eligible[pool.ads][None], prices[None], None if codes is None else codes[None]
+        )
+        notices += of_page + said.notices
+        return Request(scope, {**given}, said.values, mask, notices, pool, problem, optimizer)
 
-    def best(self, request: Request) -> Settled | None:
+    def best(self, request: Request) -> Solved | None:
         """The optimizer's answer to a request; None if no ad may be shown."""
-        asked = request.visitor, request.opens, request.bids, request.optimizer
-        return next(settle(self.boards, self.rules, *asked), None)
+        return request.best()
 
-    def slate_of(
-        self,
-        request: Request,
-        best: Settled | None,
-        explored: bool = False,
-        propensities: tuple[float, ...] | None = None,
-    ) -> Slate:
+    def slate_of(self, request: Request, best: Solved | None) -> Slate:
         """An optimizer's answer as a `Slate`."""
-        total, *ads = [0.0] if best is None else best.out[0].tolist()
-        return Slate(
-            tuple(filter(None, map(self._name_of, ads))), total, request.given,
-            self.board if best is None else best.board, request.visitor, request.bids,
-            request.notices, partial(slate_notices, self, request), explored, propensities,
-        )  # fmt: skip
+        return slate_of(request, best)

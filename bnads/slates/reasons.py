@@ -1,86 +1,115 @@
-"""In words: why an ad may not be shown, and why a slate is not what the policy asks for."""
+"""In words: why an ad may not be shown, and why a slate is not what the policy asks for.
+
+Ads are keyed by their index in the catalog.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 
+from bnads.core.arrays import Floats
 from bnads.core.errors import listed
 from bnads.core.text import money, percent
-
-if TYPE_CHECKING:
-    from bnads.slates.planner import Planner
-    from bnads.slates.requests import Request
-    from bnads.slates.slate import Slate
+from bnads.slates.optimizers.caps import room_left
+from bnads.slates.slate import Slate
+from bnads.slates.solve import Request, Solved
 
 
-def refusals(planner: Planner, request: Request) -> dict[int, str]:
-    """Why each ad that no bid could get in is barred. The plainest cause wins."""
-    reasons = {}
-    if (floor := planner.policy.min_approval) and len(planner.catalog):
-        approval = planner.board.approval(request.visitor)[0]
-        for ad in np.flatnonzero(approval < floor).tolist():
-            reasons[ad] = f"approval chance {percent(approval[ad])} is under {percent(floor)}"
-    reasons |= planner.rules.eligibility.refusals(request.given)
+def slate_of(
+    request: Request,
+    best: Solved | None,
+    explored: bool = False,
+    propensities: tuple[float, ...] | None = None,
+) -> Slate:
+    """An optimizer's answer as a `Slate` that can give its reasons."""
+    pool, problem, notices = request.pool, request.problem, request.notices
+    total, *seats = [0.0] if best is None else best.out[0].tolist()
+    ads = [int(ad) for ad in seats if ad >= 0]
+    if best is not None and best.gaps[0] and not explored:
+        notices += (
+            "exact stopped at its step limit, so this slate is not proven best. "
+            f"None earns more than {money(total + best.gaps[0])}.",
+        )
+    return Slate(
+        tuple(pool.names[ad] for ad in ads), total, request.given,
+        pool.matrix if best is None else best.matrix, problem.visitors, problem.bids[0], notices,
+        None if problem.codes is None else problem.codes[0, ads],
+        partial(_slate_notices, request), explored, propensities,
+    )  # fmt: skip
+
+
+def refusals(request: Request) -> dict[int, str]:
+    """Why each ad that no bid could get in is out. The plainest cause wins."""
+    scope, pool, problem, reasons = request.scope, request.pool, request.problem, {}
+    if (floor := scope.policy.min_approval) and len(pool.ads):
+        approval = pool.matrix.approval(problem.visitors, problem.offers())[0]
+        for ad, chance in zip(pool.ads.tolist(), approval.tolist(), strict=True):
+            if chance < floor:
+                reasons[ad] = f"approval chance {percent(chance)} is under {percent(floor)}"
+    reasons |= scope.eligibility.refusals(request.given, request.offered)
+    reasons |= dict.fromkeys(np.flatnonzero(~scope.on_page).tolist(), "not shown on this page")
     return reasons | dict.fromkeys(np.flatnonzero(~request.candidates).tolist(), "not a candidate")
 
 
-def losses(planner: Planner, request: Request, slate: Slate) -> dict[int, str]:
-    """Why each ad that is not in `slate` is out."""
-    rules, catalog = planner.rules, planner.catalog
-    shown = [catalog.index(name) for name in slate.ads]
-    full = np.bincount(rules.groups[:, shown].ravel(), minlength=len(rules.caps)) >= rules.caps
+def losses(request: Request, slate: Slate) -> dict[int, str]:
+    """Why each ad of the pool that is not in `slate` is out."""
+    pool, sizes, constraints = request.pool, request.scope.sizes, request.pool.constraints
+    shown, groups = [pool.names.index(name) for name in slate.ads], constraints.groups
+    full = room_left(np.array(shown, np.intp), groups, constraints.caps) <= 0
     otherwise = "the slate earns more without it"
-    if len(shown) < planner.sizes[0]:
+    if len(shown) < sizes[0]:
         otherwise = "adding it would break a rule"
-    elif len(shown) == planner.sizes[-1] and np.isin(shown, rules.pinned).all():
+    elif len(shown) == sizes[-1] and np.isin(shown, constraints.pinned).all():
         otherwise = "every position is pinned"
-    most = top_chances(planner, request) * request.bids
+    most = top_chances(request) * request.problem.bids[0]
     reasons = {}
-    for ad in sorted(set(range(len(catalog))) - set(shown)):
-        group = max(rules.groups[:, ad], key=full.__getitem__)
-        if most[ad] < (floor := planner.policy.min_revenue):
-            reasons[ad] = f"earns at most {money(most[ad])}, under min_revenue {money(floor)}"
+    for ad in sorted(set(range(len(pool.ads))) - set(shown)):
+        group, reason = max(groups[:, ad], key=full.__getitem__), otherwise
+        if most[ad] < (floor := constraints.policy.min_revenue):
+            reason = f"earns at most {money(most[ad])}, under min_revenue {money(floor)}"
         elif full[group]:
-            rivals = listed(
-                catalog.names[other] for other in shown if group in rules.groups[:, other]
-            )
-            reasons[ad] = f"{rules.group_names[group]} is taken by {rivals}"
-        else:
-            reasons[ad] = otherwise
+            rivals = listed(pool.names[other] for other in shown if group in groups[:, other])
+            reason = f"{constraints.group_names[group]} is taken by {rivals}"
+        reasons[pool.ads.item(ad)] = reason
     return reasons
 
 
-def top_chances(planner: Planner, request: Request) -> np.ndarray:
-    """Each ad's chance of its paid event at its best placement."""
-    if not len(planner.catalog):
+def top_chances(request: Request) -> Floats:
+    """The chance of its paid event at its best placement, for each ad of the pool."""
+    if not len(request.pool.ads):
         return np.zeros(0)
-    return planner.board.forecast(request.visitor)[0].max(axis=0)
+    problem = request.problem
+    return request.pool.matrix.forecast()(problem.visitors, problem.offers())[0].max(axis=0)
 
 
-def slate_notices(planner: Planner, request: Request, slate: Slate) -> Iterator[str]:
+def _slate_notices(request: Request, slate: Slate) -> Iterator[str]:
     """Ads held back by a missing value, pins not kept, and why a slate is short."""
-    rules, names = planner.rules, planner.catalog.names
-    yield from rules.eligibility.notices
-    yield from rules.eligibility.unknowns(request.given)
-    for ad, position in zip(rules.pinned.tolist(), rules.positions.tolist(), strict=True):
-        if names[ad] not in slate.ads:
-            reason = refusals(planner, request).get(ad, "it is not eligible")
-            yield f"{names[ad]} is pinned but not shown: {reason}."
-        elif (actual := slate.ads.index(names[ad]) + 1) != position:
-            yield f"{names[ad]} moved up from {position} to {actual}: too few ads may be shown."
-    if len(slate.ads) < planner.sizes[0]:
-        yield _why_short(planner, request, slate)
+    scope, eligibility = request.scope, request.scope.eligibility
+    yield from eligibility.notices
+    if eligibility.gates:
+        candidates = request.candidates & scope.on_page
+        yield from eligibility.unknowns(request.given, request.offered, candidates)
+    for pinned, position in sorted(scope.policy.pins.items(), key=lambda pin: pin[1]):
+        ad = scope.catalog.index(pinned)
+        if (name := scope.catalog.names[ad]) not in slate.ads:
+            reason = refusals(request).get(ad, "it is not eligible")
+            yield f"{name} is pinned but not shown: {reason}."
+        elif (actual := slate.ads.index(name) + 1) != position:
+            yield f"{name} moved up from {position} to {actual}: too few ads may be shown."
+    if len(slate.ads) < scope.sizes[0]:
+        yield _why_short(request, slate)
 
 
-def _why_short(planner: Planner, request: Request, slate: Slate) -> str:
+def _why_short(request: Request, slate: Slate) -> str:
     by_cause: dict[str, list[str]] = {}
-    for ad, cause in (losses(planner, request, slate) | refusals(planner, request)).items():
-        by_cause.setdefault(cause, []).append(planner.catalog.names[ad])
+    for ad, cause in (losses(request, slate) | refusals(request)).items():
+        by_cause.setdefault(cause, []).append(request.scope.catalog.names[ad])
     commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
     causes = [f"{cause} ({listed(ads, 3)})" for cause, ads in commonest]
     why = f"The others: {listed(causes, 5)}." if causes else "The catalog has no others."
-    count = f"Only {len(slate.ads)} of the {planner.sizes[0]} ads wanted" if slate.ads else "No ad"
+    wanted = request.scope.sizes[0]
+    count = f"Only {len(slate.ads)} of the {wanted} ads wanted" if slate.ads else "No ad"
     return f"{count} may be shown. {why}"

@@ -1,7 +1,7 @@
 """Checking what one request says of ads: its candidates, its bids, a slate of its own."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,18 +13,6 @@ from bnads.core.limits import MAX_BID, MAX_SLATE, check_limit
 
 Seed = int | np.random.Generator | None
 Bids = Mapping[str, Any]  # ad -> a number, or its text
-
-
-class Request(NamedTuple):
-    """One visitor's request, checked."""
-
-    given: dict[str, Any]
-    visitor: np.ndarray  # [1, column], in the forecaster's coding
-    notices: tuple[str, ...]
-    candidates: Bools  # [ad]
-    opens: Bools  # [1, ad]: the candidates that are eligible
-    bids: Floats
-    optimizer: str
 
 
 def luck(seed: Seed, count: int) -> Floats:
@@ -42,7 +30,7 @@ def bids_with(catalog: Catalog, changes: Bids | None) -> Floats:
     if not hasattr(changes, "items"):
         raise QueryError("`bids` must map ads to bids, as in {'gold': 120}.")
     bids = catalog.bids.copy()
-    ads = _distinct(catalog, (name for name, _ in changes.items()), "`bids` names")
+    ads = distinct_ads(catalog, (name for name, _ in changes.items()), "`bids` names")
     for ad, (name, written) in zip(ads, changes.items(), strict=True):
         if (bid := as_number(written)) is None or not 0 <= bid <= MAX_BID:
             raise QueryError(
@@ -56,7 +44,7 @@ def candidate_mask(catalog: Catalog, candidates: Iterable[str] | None) -> Bools:
     """Which ads of the catalog are candidates: all, unless some are named."""
     mask = np.full(len(catalog), candidates is None)
     if candidates is not None:
-        mask[_distinct(catalog, _names(candidates, "candidates"), "`candidates` names")] = True
+        mask[distinct_ads(catalog, _names(candidates, "candidates"), "`candidates` names")] = True
     return mask
 
 
@@ -64,7 +52,7 @@ def own_slate(catalog: Catalog, ads: Iterable[str]) -> tuple[str, ...]:
     """A slate that the caller chose, in the catalog's spelling."""
     names = _names(ads, "ads")
     check_limit("ads in a slate", len(names), MAX_SLATE, "Ask about a shorter slate.")
-    return tuple(catalog.names[ad] for ad in _distinct(catalog, names, "The slate holds"))
+    return tuple(catalog.names[ad] for ad in distinct_ads(catalog, names, "The slate holds"))
 
 
 def _names(ads: Iterable[str], what: str) -> list[str]:
@@ -73,7 +61,8 @@ def _names(ads: Iterable[str], what: str) -> list[str]:
     return list(ads)
 
 
-def _distinct(catalog: Catalog, names: Iterable[str], subject: str) -> list[int]:
+def distinct_ads(catalog: Catalog, names: Iterable[str], subject: str) -> list[int]:
+    """The catalog's indexes of `names`; an error that begins with `subject` if one repeats."""
     ads: dict[int, None] = {}
     for name in names:
         if (ad := catalog.index(name)) in ads:

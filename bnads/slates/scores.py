@@ -7,8 +7,10 @@ import polars as pl
 
 from bnads.core.features import Feature, Vocabulary
 from bnads.core.limits import MAX_TABLE_CELLS, check_limit
-from bnads.slates.batch import Batch
+from bnads.core.placements import parse_placement
 from bnads.slates.planner import Planner
+from bnads.slates.signals import unknown_signals
+from bnads.slates.tables.batch import Batch
 
 
 def score_table(
@@ -17,24 +19,25 @@ def score_table(
     """A row for each segment and each ad that it may be shown, the best first; and notices.
 
     A segment is one label of each feature in `by` (default: all); the others are summed over.
-    `score` is the ad's revenue per impression, averaged over the policy's placements.
+    `score` is the ad's revenue per impression, averaged over its page's placements.
     """
     segments = _segments(features if by is None else _named(features, by), len(planner.catalog))
-    batch = Batch(planner, segments, "entropic", None, None)
+    batch = Batch(planner.router, segments, "entropic", None, None)
     names = pl.Series(planner.catalog.names, dtype=pl.String)
-    columns = [str(placement) for placement in planner.board.placements] if placements else []
     parts = [
         pl.DataFrame(
             {"segment": rows, "ad": names.gather(ads), "score": values.mean(axis=1)}
-            | {column: values[:, index] for index, column in enumerate(columns)}
+            | {str(at): values[:, index] for index, at in enumerate(places) if placements}
         )
-        for rows, ads, values in batch.values()
+        for rows, ads, places, values in batch.values()
     ]
-    scores = pl.concat(parts).sort(
-        "segment", "score", descending=[False, True], maintain_order=True
-    )
+    scores = pl.concat(parts, how="diagonal")  # Pages differ in their placements.
+    own, by_place = scores.columns[:3], scores.columns[3:]
+    scores = scores.select(*own, *sorted(by_place, key=lambda at: parse_placement(at, ValueError)))
+    scores = scores.sort("segment", "score", descending=[False, True], maintain_order=True)
+    notices = (*batch.notices, *unknown_signals(planner.forecaster.signals, None))
     labels = [cells.gather(scores["segment"]) for cells in segments]
-    return beside(pl.DataFrame(labels), scores.drop("segment")), batch.notices
+    return beside(pl.DataFrame(labels), scores.drop("segment")), notices
 
 
 def beside(visitors: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from bnads.core.forecast import Uncertain
+from bnads.core.forecast import Uncertain, interval
 from bnads.core.placements import Placement, placements_of
 from bnads.core.text import html_table, money, percent, text_table
+from bnads.slates.signals import unknown_signals
+from bnads.slates.valuation import placed_draws
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
     from bnads.core.arrays import Bools, Floats, Ints
     from bnads.core.forecast import Visitors
-    from bnads.slates.board import Board
+    from bnads.slates.matrix import ScoreMatrix
 
 
 class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
@@ -30,10 +32,11 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
     ads: tuple[str, ...]
     total: float
     given: dict[str, Any]
-    _board: Board
+    _matrix: ScoreMatrix
     _visitor: Visitors
-    _bids: Floats  # of the board's catalog
+    _bids: Floats  # of the matrix's ads
     _notices: tuple[str, ...]
+    _signals: Floats | None = None  # codes, [position, signal]
     _reasons: Callable[[Slate], Iterable[str]] | None = None
     explored: bool = False
     _propensities: tuple[float, ...] | None = None
@@ -57,30 +60,36 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
         return kept["interval"]
 
     def _draw_interval(self) -> tuple[float, float] | None:
-        forecaster, catalog = self._board.forecaster, self._board.catalog
+        matrix, forecaster = self._matrix, self._matrix.forecaster
         if not isinstance(forecaster, Uncertain):
             return None
         if not self.ads:
             return 0.0, 0.0
-        draws = forecaster.draws(self._visitor, [catalog[ad] for ad in self.ads], self.placements)
-        bids = self._bids[self._board.cells(self.ads)[1]]
-        low, high = np.quantile(draws @ bids, [0.05, 0.95]).tolist()
+        columns = matrix.cells(self.ads)[1]
+        ads, signals = [matrix.ads[column] for column in columns], matrix.forecaster.signals
+        draws = placed_draws(forecaster, signals, ads, self._visitor, self._signals)
+        low, high = interval(draws @ self._bids[columns]).tolist()
         return min(low, self.total), max(high, self.total)
 
     @property
     def sampling_error(self) -> float | None:
         """The standard error of `total`, at most, if it was sampled; None if it is exact."""
-        errors = self._board.forecast.sampling_error(self._visitor) if self.ads else None
+        if not self.ads:
+            return None
+        offers = self._matrix.offers(self.ads, self._signals)
+        errors = self._matrix.forecast().sampling_error(self._visitor, offers)
         if errors is None:
             return None
-        rows, ads = self._board.cells(self.ads)
+        rows, ads = self._matrix.cells(self.ads)
         return float(errors[rows, ads] @ self._bids[ads])
 
     @property
     def notices(self) -> tuple[str, ...]:
         """What a reader should know: unseen labels, new ads, why a slate is short."""
         notices = [*self._notices, *(self._reasons(self) if self._reasons else ())]
-        notices += self._board.caveats(self.ads)
+        if self.ads:
+            notices += unknown_signals(self._matrix.forecaster.signals, self._signals)
+        notices += self._matrix.caveats(self.ads)
         if (error := self.sampling_error) is not None:
             notices.append(
                 "Too many features are unknown for an exact sum, so the answer is sampled, "
@@ -91,14 +100,17 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
     @property
     def rows(self) -> list[dict[str, Any]]:
         """`table` as a dict an ad."""
-        return self._board.rows(self.ads, self._visitor, self._bids) if self.ads else []
+        if not self.ads:
+            return []
+        return self._matrix.table(self.ads, self._visitor, self._signals, self._bids)
 
     @property
     def table(self) -> pd.DataFrame:
         """A row an ad: its placement, its chance of reaching each stage, and its revenue."""
         import pandas as pd
 
-        return pd.DataFrame(self.rows, columns=self._board.columns)
+        stages = self._matrix.forecaster.stages
+        return pd.DataFrame(self.rows, columns=["ad", "placement", *stages, "revenue"])
 
     def to_dict(self, *, interval: bool = True) -> dict[str, Any]:
         """The slate as plain data. The interval is by far the slowest part."""
@@ -140,7 +152,7 @@ class Slate(msgspec.Struct, frozen=True, dict=True, eq=False):
         return html_table(*self._cells_as_text(), left=2, caption=caption)
 
     def _cells_as_text(self) -> tuple[list[str], list[list[str]]]:
-        stages = self._board.forecaster.stages
+        stages = self._matrix.forecaster.stages
         return ["placement", "ad", *stages, "revenue"], [
             [row["placement"], row["ad"], *(percent(row[s]) for s in stages), money(row["revenue"])]
             for row in self.rows
@@ -151,6 +163,7 @@ class Slates(msgspec.Struct, frozen=True, eq=False):
     """A slate a visitor. `ads` is [visitor, position]: indexes into `names`, or −1 if unused.
 
     `explored` and `propensities` (NaN if unused) are None unless the policy explores.
+    `offer_rows` gives each shown ad's row in the table of offers, if there was one, or −1.
     """
 
     names: tuple[str, ...]
@@ -159,6 +172,17 @@ class Slates(msgspec.Struct, frozen=True, eq=False):
     notices: tuple[str, ...]
     explored: Bools | None = None
     propensities: Floats | None = None
+    offer_rows: Ints | None = None
+    _codes: Floats | None = None  # of the table of offers, [row, signal]
+
+    @property
+    def signals(self) -> Floats | None:
+        """Codes of the shown ads' signals, [visitor, position, signal]; None with no offers."""
+        if self.offer_rows is None or self._codes is None:
+            return None
+        codes, used = np.full((*self.ads.shape, self._codes.shape[1]), np.nan), self.ads >= 0
+        codes[used] = self._codes[self.offer_rows[used]]
+        return codes
 
     def __len__(self) -> int:
         return len(self.totals)

@@ -1,86 +1,111 @@
-"""Running an optimizer by its name, in the policy's sizes or else in shorter ones."""
+"""The best slates for some requests, in the policy's sizes or else in shorter ones."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bnads.core.errors import QueryError, unknown_name
-from bnads.slates.kernel import DEAD_END, ENTROPIC, SLOT, choose
-from bnads.slates.search import bar_impossible_sizes
+from bnads.slates.optimizers.additive import solve_additive
+from bnads.slates.optimizers.workspace import NO_SLATE, OPEN
+from bnads.slates.standing import improved_slates
 
 if TYPE_CHECKING:
     from bnads.core.arrays import Bools, Floats, Ints
-    from bnads.core.forecast import Visitors
-    from bnads.slates.board import Board
-    from bnads.slates.rules import Rules
+    from bnads.slates.matrix import ScoreMatrix
+    from bnads.slates.pool import Pool, Problem
+    from bnads.slates.rules.constraints import Constraints
+    from bnads.slates.rules.eligibility import Offered
+    from bnads.slates.scope import Scope
 
-OPTIMIZERS = ("entropic", "exact", "slot")
-_METHODS = {"entropic": ENTROPIC, "slot": SLOT}  # the compiled ones
 
-
-class Settled(NamedTuple):
-    """The visitors, `rows` of those asked about, whose best slates lie on one board."""
+class Solved(NamedTuple):
+    """The requests, `rows` of those asked about, whose best slates lie in one matrix."""
 
     rows: Ints
-    visitors: Visitors
-    board: Board
-    chances: Floats  # [visitor, placement, ad], negative where barred
-    out: Floats  # as from `solve`
+    pool: Pool
+    problem: Problem
+    matrix: ScoreMatrix
+    chances: Floats  # [visitor, placement, ad] at a standing of 0, negative where masked
+    out: Floats  # as from `optimize`
+    gaps: Floats
 
 
-def check_optimizer(name: str) -> None:
-    """Refuse a name that is not an optimizer's."""
-    if name not in OPTIMIZERS:
-        raise QueryError(unknown_name("optimizer", name, OPTIMIZERS))
+class Request(NamedTuple):
+    """One visitor's request, checked and in the optimizers' terms."""
+
+    scope: Scope
+    given: dict[str, Any]
+    offered: Offered
+    candidates: Bools  # over the catalog
+    notices: tuple[str, ...]
+    pool: Pool
+    problem: Problem
+    optimizer: str
+
+    def best(self) -> Solved | None:
+        """The optimizer's answer; None if no ad may be shown."""
+        return next(solve(self.pool, self.problem, self.optimizer), None)
 
 
-def settle(
-    boards: Sequence[Board], rules: Rules, visitors: Visitors, opens: Bools, bids: Floats, by: str
-) -> Iterator[Settled]:
-    """Solve on the first board, then on each next for the visitors who had no legal slate.
+def solve(pool: Pool, problem: Problem, optimizer: str) -> Iterator[Solved]:
+    """Solve in the policy's sizes, then in each shorter one for those who had no legal slate.
 
-    `opens`, [visitor, ad], holds the eligible candidates. Visitors with none are never yielded.
+    Requests that may be shown no ad are never yielded.
     """
-    rows = np.arange(len(visitors))
-    for board in boards if len(bids) else ():
-        if floor := rules.policy.min_approval:
-            opens = opens & (board.approval(visitors) >= floor)
-        chances = board.forecast(visitors)
-        if rules.bars or not opens.all():
-            chances = rules.bar(chances, bids, opens, board.sizes, short=board is not boards[0])
-        out = solve(by, chances, bids, board.sizes, rules.groups, rules.caps)
+    rows, constraints = np.arange(len(problem.visitors)), pool.constraints
+    for matrix in _matrices(pool, problem):
+        offers = problem.offers()
+        if floor := constraints.policy.min_approval:
+            approved = matrix.approval(problem.visitors, offers) >= floor
+            problem = problem._replace(eligible=problem.eligible & approved)
+        chances = constraints.mask(
+            matrix.forecast()(problem.visitors, offers), problem.bids, problem.eligible,
+            matrix.sizes, short=matrix is not pool.matrix,
+        )  # fmt: skip
+        out, gaps = optimize(optimizer, matrix, problem, chances, constraints)
         found = out[:, 0] >= 0
         if found.all():
-            yield Settled(rows, visitors, board, chances, out)
+            yield Solved(rows, pool, problem, matrix, chances, out, gaps)
             return
         if found.any():
-            yield Settled(rows[found], visitors[found], board, chances[found], out[found])
-        rows, visitors, opens = rows[~found], visitors[~found], opens[~found]
+            answers = chances[found], out[found], gaps[found]
+            yield Solved(rows[found], pool, problem.take(found), matrix, *answers)
+        rows, problem = rows[~found], problem.take(~found)
 
 
-def solve(
-    optimizer: str, chances: Floats, bids: Floats, sizes: Ints, groups: Ints, caps: Ints
-) -> Floats:
+def optimize(
+    optimizer: str, matrix: ScoreMatrix, problem: Problem, chances: Floats, constraints: Constraints
+) -> tuple[Floats, Floats]:
     """A row a visitor: the total (negative if no size is legal), then the ad at each position.
 
-    At a dead end in a size that may be legal, the exact optimizer takes over that visitor.
+    Also how much more each visitor's best slate may earn, where `exact` gave up its proof.
     """
-    out = np.full((len(chances), 1 + sizes[-1]), DEAD_END)
-    method = _METHODS.get(optimizer)
-    if method is not None and not choose(chances, bids, sizes, groups, caps, method, out):
-        return out
-    stuck = np.flatnonzero(out[:, 0] == DEAD_END)
-    chances, again = chances[stuck], out[stuck]
-    if len(stuck) and (method is not None or len(caps) > 1):
-        bar_impossible_sizes(chances, sizes, groups, caps)
-    if method is not None:
-        choose(chances, bids, sizes, groups, caps, method, again)
-    for visitor in np.flatnonzero(again[:, 0] == DEAD_END):
-        from bnads.slates.exact import best_slate  # SciPy takes a while to import.
+    gaps = np.zeros(len(chances))
+    if problem.is_additive(matrix):
+        return solve_additive(optimizer, chances, problem.bids, matrix.sizes, constraints), gaps
+    slates: Ints
+    if optimizer == "slot":
+        out = solve_additive(optimizer, chances, problem.bids, matrix.sizes, constraints)
+        slates = np.where(out[:, :1] >= 0, out[:, 1:], OPEN).astype(np.int64)
+    else:
+        slates = improved_slates(matrix, problem, chances, constraints)
+    legal, totals = slates[:, 0] != OPEN, problem.totals(matrix, slates)
+    if optimizer == "exact":
+        from bnads.slates.exact_standing import Search  # SciPy takes a while to import.
 
-        best_slate(chances[visitor], bids, sizes, groups, caps, again[visitor])
-    out[stuck] = again
-    return out
+        for visitor in np.flatnonzero(legal).tolist():
+            one = problem.take(np.array([visitor]))
+            search = Search(matrix, one, chances[visitor], constraints)
+            gaps[visitor] = search.prove(slates[visitor], totals[visitor])
+            slates[visitor] = OPEN
+            slates[visitor, : len(search.slate)] = search.slate
+        totals = problem.totals(matrix, slates)
+    return np.column_stack([np.where(legal, totals, NO_SLATE), slates]), gaps
+
+
+def _matrices(pool: Pool, problem: Problem) -> Iterator[ScoreMatrix]:
+    if len(pool.ads):
+        yield pool.matrix
+        yield from pool.shorter(problem.eligible.sum(axis=1).max())

@@ -4,7 +4,7 @@ The steps are: nothing known; the visitor's features given; the slate's size cho
 of the optimizer's decisions. What is still undecided is taken to be left to luck.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from bnads.core.arrays import Floats
 from bnads.core.errors import QueryError
 from bnads.core.features import Given
+from bnads.core.signals import GivenSignals, Offers
 from bnads.core.text import money
 from bnads.model import Model
 from bnads.slates import Planner
@@ -31,7 +32,7 @@ class FeatureNode(NamedTuple):
 
 
 class Entropies(NamedTuple):
-    """Every node's entropy at one step, in bits. Arrays list the catalog's ads."""
+    """Every node's entropy at one step, in bits. Arrays list the ads of `Steps.names`."""
 
     features: tuple[FeatureNode, ...]
     sizes: tuple[int, ...]  # those still possible, all equally likely
@@ -76,12 +77,19 @@ class Steps:
         given: Given | None = None,
         *,
         optimizer: str = "entropic",
+        candidates: Iterable[str] | None = None,
         bids: Mapping[str, float] | None = None,
+        signals: GivenSignals | None = None,
     ) -> None:
         self.model, self.planner = model, planner
-        self.explanation = planner.explain(given, optimizer=optimizer, bids=bids)
+        among = None if candidates is None else list(candidates)
+        self.explanation = planner.explain(
+            given, optimizer=optimizer, candidates=among, bids=bids, signals=signals
+        )
         self.slate = self.explanation.slate
-        self._request = planner.request(self.slate.given, optimizer, None, bids)
+        self._request = request = planner.request(given, optimizer, among, bids, signals)
+        self.names, self.sizes = request.pool.names, request.scope.sizes  # of the visitor's page
+        self._bids = request.problem.bids[0]
         self.last = SIZE_CHOSEN + len(self.explanation.decisions)
 
     def __getitem__(self, step: int) -> Entropies:
@@ -89,12 +97,13 @@ class Steps:
             raise QueryError(f"There is no step {step}. The steps run from 0 to {self.last}.")
         if step == NOTHING_KNOWN:
             nobody, _ = self.planner.forecaster.vocabulary.encode({})
-            return self._undecided(self._features({}), nobody)
+            return self._undecided(self._features({}), nobody, None)
         if step == FEATURES_GIVEN:
-            return self._undecided(self._known, self._request.visitor)
+            problem = self._request.problem
+            return self._undecided(self._known, problem.visitors, problem.offers())
         decision = self.decision(step)
         outlook = self.explanation.start if decision is None else decision.after
-        sizes, bids = (len(self.slate.ads),), self._request.bids
+        sizes, bids = (len(self.slate.ads),), self._bids
         return Entropies(self._known, sizes, outlook.placement, outlook.revenues, bids)
 
     def decision(self, step: int) -> Decision | None:
@@ -104,6 +113,8 @@ class Steps:
     def words(self, step: int) -> str:
         """What happens at a step."""
         if decision := self.decision(step):
+            if decision.action == "standing":
+                return "Value each ad among its neighbours"
             where = f" at position {decision.position}" if decision.position else ""
             verb = "move" if decision.action == "exchange" else decision.action
             return f"{verb.capitalize()} {decision.ad}{where}"
@@ -137,13 +148,21 @@ class Steps:
             for index, name in enumerate(vocabulary.names)
         )
 
-    def _undecided(self, features: tuple[FeatureNode, ...], visitor: np.ndarray) -> Entropies:
+    def _undecided(
+        self, features: tuple[FeatureNode, ...], visitor: np.ndarray, offers: Offers | None
+    ) -> Entropies:
         """Any size, and any ad at any position. Rules are applied when the size is chosen."""
-        board, ads, bids = self.planner.board, len(self.planner.catalog), self._request.bids
-        sizes = self.planner.sizes
-        seats = np.array([max(ads, placement.ad_count) for placement in board.placements])
+        matrix, ads, bids, sizes = (
+            self._request.pool.matrix,
+            len(self.names),
+            self._bids,
+            self.sizes,
+        )
+        seats = np.array([max(ads, placement.ad_count) for placement in matrix.placements])
         shown = np.repeat(1 / (len(sizes) * seats[:, None]), ads, axis=1)
-        revenues = (shown * board.forecast(visitor)[0]).sum(axis=0) * bids if ads else bids
+        revenues = (
+            (shown * matrix.forecast()(visitor, offers)[0]).sum(axis=0) * bids if ads else bids
+        )
         return Entropies(features, sizes, shown, revenues, bids)
 
 

@@ -66,8 +66,8 @@ class Wheel:
     """Places for up to `most` ads: the slate's, and those that this visitor is worth most to."""
 
     def __init__(self, steps: Steps, most: int = MOST_ADS, *, name_room: float = 130) -> None:
-        self.steps, self.names = steps, steps.planner.catalog.names
-        chosen = [steps.planner.catalog.index(name) for name in steps.slate.ads]
+        self.steps, self.names = steps, steps.names
+        chosen = [steps.names.index(name) for name in steps.slate.ads]
         by_revenue = np.argsort(-steps[FEATURES_GIVEN].revenues, kind="stable").tolist()
         drawn = list(dict.fromkeys(chosen + by_revenue))[:most]
         self.ads = sorted(drawn, key=lambda ad: (as_number(self.names[ad]) or 0, ad))

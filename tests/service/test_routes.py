@@ -11,7 +11,7 @@ from pytest import approx
 import bnads
 from bnads.service.decisions import Serving
 from bnads.simulation import cards
-from bnads.slates import solve
+from bnads.slates.optimizers import additive
 
 VISITOR = cards().visitors(1).row(0, named=True)
 CLICK = {"request": "r1", "ad": "gold", "event": "click"}
@@ -183,8 +183,8 @@ def test_a_request_with_little_evidence_does_not_stall_the_others(site, monkeypa
 
 
 def test_the_code_for_dead_ends_is_compiled_before_any_request(site, monkeypatch):
-    calls, real = [], solve.bar_impossible_sizes
-    monkeypatch.setattr(solve, "bar_impossible_sizes", lambda *a: calls.append(real(*a)))
+    calls, real = [], additive.mask_impossible_sizes
+    monkeypatch.setattr(additive, "mask_impossible_sizes", lambda *a: calls.append(real(*a)))
     site.client("min_ads = 3")
     assert calls
 

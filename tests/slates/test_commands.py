@@ -91,5 +91,5 @@ def test_a_slate_loads_no_heavy_library(path):
     command = [sys.executable, "-X", "importtime", "-m", "bnads", "slate", path, *GIVEN_OPTIONS]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     modules = {line.split("|")[-1].strip() for line in imported.splitlines()}
-    assert "bnads.slates.kernel" in modules
+    assert "bnads.slates.optimizers.kernel" in modules
     assert not modules & {"pandas", "polars", "pgmpy", "matplotlib", "scipy.optimize"}

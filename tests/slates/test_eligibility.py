@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from bnads import Policy, QueryError
-from bnads.slates.conditions import Condition
+from bnads.slates.rules.conditions import Condition
 from tests.slates.markets import planner_of
 
 ADULT, NOT_NY = {"min": 21, "max": 64}, {"not": ["NY"]}

@@ -11,8 +11,9 @@ from pytest import approx
 
 from bnads import Policy
 from bnads.simulation import KINDS, marketplace
-from bnads.slates import Planner, exact, kernel
-from bnads.slates.search import GAVE_UP
+from bnads.slates import Planner
+from bnads.slates.optimizers import entropic, exact
+from bnads.slates.optimizers.search import GAVE_UP
 from tests.slates.markets import TIERS, optimum, planner_of, planners, worth
 
 
@@ -111,4 +112,4 @@ def test_each_decision_has_the_most_revenue_per_relative_force(seed):
 
 def test_the_kernels_logarithm_is_accurate():
     for x in np.geomspace(1e-300, 1, 5000):
-        assert kernel._ln(x) == approx(math.log(x), abs=1e-10)
+        assert entropic._ln(x) == approx(math.log(x), abs=1e-10)

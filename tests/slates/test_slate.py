@@ -9,7 +9,7 @@ from pytest import approx
 
 from bnads import LimitError, Policy, PolicyError, QueryError
 from bnads.core.catalog import Ad
-from bnads.slates import batch
+from bnads.slates.tables import chunks
 from tests.slates.markets import STAGES, TIERS, Tables, planner_of, worth
 
 
@@ -122,7 +122,7 @@ def test_bids_hold_for_one_request_only():
 def test_chunks_and_threads_do_not_change_a_table(monkeypatch, policy):
     planner, table = planner_of(policy), pl.DataFrame({"tier": [*TIERS, None] * 5, "id": range(20)})
     whole = planner.slates(table, seed=1).to_frame()
-    monkeypatch.setattr(batch, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 1)
     assert planner.slates(table, seed=1).to_frame().equals(whole)
     assert planner.slates(table.clear()).to_frame().schema == whole.schema
 

@@ -49,10 +49,12 @@ def slate(serving: Serving, question: WhatIf) -> str:
     steps = _steps(serving, question)
     shown = best = steps.slate
     if question.ads:
-        shown = steps.planner.revenue(map(str, question.ads), question.given, bids=question.bids)
+        shown = steps.planner.revenue(
+            map(str, question.ads), question.given, bids=question.bids, signals=question.signals
+        )
     worth = np.argsort(-steps[FEATURES_GIVEN].revenues, kind="stable")[:_SWAPS]
-    offered = {*worth.tolist(), *map(serving.model.catalog.index, shown.ads + best.ads)}
-    swaps = [serving.model.catalog.names[ad] for ad in sorted(offered)]
+    offered = {*(steps.names[ad] for ad in worth), *shown.ads, *best.ads}
+    swaps = sorted(offered, key=serving.model.catalog.index)
     return render("slate", slate=shown, steps=steps, swaps=swaps, stages=serving.model.stages)
 
 
@@ -89,7 +91,9 @@ def _templates() -> Environment:
 
 
 def _steps(serving: Serving, question: WhatIf) -> Steps:
-    asked = WhatIf(given=question.given, bids=question.bids, max_ads=question.max_ads)
+    asked = WhatIf(
+        given=question.given, bids=question.bids, signals=question.signals, max_ads=question.max_ads
+    )
     return _solved(serving, msgspec.json.encode(asked))
 
 
@@ -101,5 +105,10 @@ def _solved(serving: Serving, asked: bytes) -> Steps:
         policy = policy.resized(None, most)
     planner = serving.model.planner(policy)
     return Steps(
-        serving.model, planner, question.given, optimizer=serving.optimizer, bids=question.bids
+        serving.model,
+        planner,
+        question.given,
+        optimizer=serving.optimizer,
+        bids=question.bids,
+        signals=question.signals,
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnads.core.arrays import Bools, Floats, Ints, compiled
+from bnads.slates.optimizers.caps import has_room, occupy
 
 FOUND, NONE, GAVE_UP = range(3)
 _SEARCH_STEPS = 500_000  # ads looked at: a few milliseconds, after which a MILP is the quicker way
@@ -26,7 +27,7 @@ class _Seats(NamedTuple):
 def search(values: Floats, ranked: Ints, groups: Ints, caps: Ints, slate: Ints) -> int:
     """Write the best legal slate to `slate`, and say how the search ended.
 
-    `values` is [position, ad], and negative where barred. `ranked` lists each position's ads, the
+    `values` is [position, ad], and negative where masked. `ranked` lists each position's ads, the
     best first. A branch is cut if it would lose even with the best free ad at each later position.
     """
     n, ads = values.shape
@@ -39,7 +40,7 @@ def search(values: Floats, ranked: Ints, groups: Ints, caps: Ints, slate: Ints) 
         steps, ranks[k], above[k + 1] = steps + 1 + rank - ranks[k], rank, above[k] + value
         if above[k + 1] + below[k] > best:
             if k < n - 1:
-                _occupy(ranked[k, rank], 1, seats)
+                _seat(ranked[k, rank], 1, seats)
                 k += 1
                 below[k], looked = _ceiling(values, ranked, k + 1, seats)
                 steps, ranks[k] = steps + looked, 0
@@ -50,14 +51,14 @@ def search(values: Floats, ranked: Ints, groups: Ints, caps: Ints, slate: Ints) 
         if k == 0:
             return FOUND if best >= 0 else NONE
         k -= 1
-        _occupy(ranked[k, ranks[k]], -1, seats)
+        _seat(ranked[k, ranks[k]], -1, seats)
         ranks[k] += 1
     return GAVE_UP
 
 
 @compiled
-def bar_impossible_sizes(chances: Floats, sizes: Ints, groups: Ints, caps: Ints) -> None:
-    """In `chances`, [visitor, placement, ad], bar whole each size shown to have no legal slate."""
+def mask_impossible_sizes(chances: Floats, sizes: Ints, groups: Ints, caps: Ints) -> None:
+    """In `chances`, [visitor, placement, ad], mask whole each size shown to have no legal slate."""
     for visitor in range(len(chances)):
         first = 0
         for n in sizes:
@@ -71,14 +72,15 @@ def bar_impossible_sizes(chances: Floats, sizes: Ints, groups: Ints, caps: Ints)
 def _has_seats(chances: Floats, groups: Ints, caps: Ints) -> bool:
     """False if the last positions, however many, have too few ads under one family's caps."""
     n, ads = chances.shape
-    for family in groups:
-        room, counted, seats = caps.copy(), np.zeros(ads, np.bool_), 0
+    for index in range(len(groups)):
+        family, room = groups[index : index + 1], caps.copy()
+        counted, seats = np.zeros(ads, np.bool_), 0
         for k in range(n - 1, -1, -1):
             for ad in range(ads):
                 if chances[k, ad] >= 0 and not counted[ad]:
                     counted[ad] = True
-                    seats += room[family[ad]] > 0
-                    room[family[ad]] -= 1
+                    seats += has_room(ad, family, room)
+                    occupy(ad, 1, family, room)
             if seats < n - k:
                 return False
     return True
@@ -112,16 +114,12 @@ def _first_free(
     """The rank and value of the first ad from `start` that may stand at position k; else −∞."""
     for rank in range(start, ranked.shape[1]):
         ad = ranked[k, rank]
-        legal = values[k, ad] >= 0 and seats.free[ad]
-        for family in range(len(seats.groups)):
-            legal &= seats.room[seats.groups[family, ad]] > 0
-        if legal:
+        if values[k, ad] >= 0 and seats.free[ad] and has_room(ad, seats.groups, seats.room):
             return rank, values[k, ad]
     return ranked.shape[1], -np.inf
 
 
 @compiled
-def _occupy(ad: int, count: int, seats: _Seats) -> None:
+def _seat(ad: int, count: int, seats: _Seats) -> None:
     seats.free[ad] = count < 0
-    for family in range(len(seats.groups)):
-        seats.room[seats.groups[family, ad]] -= count
+    occupy(ad, count, seats.groups, seats.room)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import combinations
 from typing import Annotated, Any
 
@@ -14,9 +15,11 @@ from bnads.core.errors import PolicyError, unknown_name
 from bnads.core.files import PathLike, read_toml
 from bnads.core.labels import as_text, fold
 from bnads.core.limits import MAX_SLATE
-from bnads.slates.conditions import Condition
+from bnads.slates.rules.conditions import Condition
 
 EVERY_AD = "*"  # in `eligible`, the conditions that a request must meet to be shown any ad
+
+PAGE_ADS = "ads"  # in a page's settings, the list of its ads
 
 _Count = Annotated[int, Meta(ge=1)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
@@ -46,11 +49,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
     pins: {ad: position}, from 1.
     exclude: ads never shown.
     never_together: lists of ads, of which a slate holds at most one.
-    eligible: {ad or "*": {feature: label, [labels] or {"min": x, "max": y, "not": [labels]}}}.
+    eligible: {ad or "*": {feature or signal: label, [labels] or {"min": x, "not": [labels]}}}.
     min_revenue: the least that an unpinned ad must earn per impression where it is placed.
     min_approval: the least chance that an applicant is approved.
     thompson_share, random_share: shares of requests that get a slate chosen on a posterior draw,
         or a random legal one.
+    pages: {page: {setting: value}}, which replace these on that page; and "ads", its list of ads.
     """
 
     min_ads: int | None = None
@@ -65,6 +69,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
     min_approval: float = 0.0
     thompson_share: float = 0.0
     random_share: float = 0.0
+    pages: Mapping[str, Mapping[str, Any]] = _Table()
 
     def __post_init__(self) -> None:
         for name, default in _DEFAULTS:
@@ -79,6 +84,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
             self._check_pins()
         if EVERY_AD in self.eligible:
             self._check_eligible()
+        for page in self.pages:
+            with naming_page(page):
+                self.on_page(page)
 
     @classmethod
     def load(cls, path: PathLike) -> Policy:
@@ -97,26 +105,44 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
 
     def resized(self, min_ads: int | None, max_ads: int | None) -> Policy:
         """A copy with whichever sizes are given. One that is not gives way to the other."""
-        if min_ads is None and self.min_ads is not None:
-            min_ads = min(self.min_ads, max(max_ads or MAX_SLATE, 0))
-        if max_ads is None and self.max_ads is not None:
-            max_ads = max(self.max_ads, min_ads or 0)
-        return self.replace(min_ads=min_ads, max_ads=max_ads)
+        pages = {
+            page: {**own, **_resized(own.get("min_ads"), own.get("max_ads"), min_ads, max_ads)}
+            for page, own in self.pages.items()
+        }
+        return self.replace(**_resized(self.min_ads, self.max_ads, min_ads, max_ads), pages=pages)
+
+    def on_page(self, page: str | None) -> Policy:
+        """The settings that hold on one page, or on none, as a policy with no pages."""
+        if not self.pages:
+            return self
+        own = {name: value for name, value in self._own(page).items() if name != PAGE_ADS}
+        sizes = _resized(self.min_ads, self.max_ads, own.get("min_ads"), own.get("max_ads"))
+        return self.replace(**own | sizes, pages=None)
+
+    def ads_on(self, page: str) -> tuple[str, ...] | None:
+        """The ads listed for a page; None if that is left to the log."""
+        return self._own(page).get(PAGE_ADS)
 
     @property
     def features(self) -> tuple[str, ...]:
-        """The features that the eligibility rules read."""
-        return tuple(sorted({name for rule in self.eligible.values() for name in rule}))
+        """The features and signals that the eligibility rules read, on any page."""
+        tables = [self.eligible, *(own.get("eligible", {}) for own in self.pages.values())]
+        return tuple(sorted({name for table in tables for rule in table.values() for name in rule}))
 
     @property
     def explores(self) -> bool:
         """Whether some requests get another slate than the best."""
-        return self.thompson_share + self.random_share > 0
+        return self.thompson_share + self.random_share > 0 or any(
+            own.get("thompson_share") or own.get("random_share") for own in self.pages.values()
+        )
 
     @property
     def version(self) -> str:
         """A short hash of the settings, the same in every process."""
-        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:12]
+        settings = msgspec.structs.asdict(self)
+        if not self.pages:  # Logs already hold the versions of policies without pages.
+            del settings["pages"]
+        return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:12]
 
     def sizes(self, logged: Iterable[int]) -> tuple[int, ...]:
         """The slate sizes allowed, given those that the log holds."""
@@ -126,6 +152,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
         most = self.max_ads or max(held[-1], self.min_ads or 1)
         least = min(held[0], most) if self.min_ads is None else max(self.min_ads, 1)
         return tuple(range(least, most + 1))
+
+    def _own(self, page: str | None) -> Mapping[str, Any]:
+        found = (own for name, own in self.pages.items() if page and fold(name) == fold(page))
+        return next(found, {})
 
     def _check_eligible(self) -> None:
         for_all = {fold(name): condition for name, condition in self.eligible[EVERY_AD].items()}
@@ -167,16 +197,50 @@ _TYPES: dict[str, Any] = {
     "min_approval": _Share,
     "thompson_share": _Share,
     "random_share": _Share,
+    "pages": dict[_Name, dict[str, Any]],
 }
+_PAGE_TYPES = {name: kind for name, kind in _TYPES.items() if name != "pages"} | {
+    PAGE_ADS: list[_Name]
+}
+
+
+@contextmanager
+def naming_page(page: object) -> Iterator[None]:
+    """Say on which page a policy's error arose."""
+    try:
+        yield
+    except PolicyError as error:
+        raise PolicyError(f"On the page {page!r}: {error}") from None
+
+
+def _resized(
+    least: int | None, most: int | None, min_ads: int | None, max_ads: int | None
+) -> dict[str, int]:
+    """`min_ads` and `max_ads` where given; else `least` and `most`, giving way to them."""
+    if min_ads is None and least is not None:
+        min_ads = min(least, max(max_ads or MAX_SLATE, 0))
+    if max_ads is None and most is not None:
+        max_ads = max(most, min_ads or 0)
+    sizes = {"min_ads": min_ads, "max_ads": max_ads}
+    return {name: size for name, size in sizes.items() if size is not None}
+
+
+def _page_settings(page: _Name, settings: dict[str, Any]) -> _Table:
+    with naming_page(page):
+        for name in settings.keys() - _PAGE_TYPES.keys():
+            raise PolicyError(unknown_name("rule", name, _PAGE_TYPES))
+        given = sorted(name for name, value in settings.items() if value is not None)
+        return _Table((name, _checked(name, settings[name])) for name in given)
 
 
 def _checked(name: str, value: Any) -> Any:
     """A setting, checked against its type and made hashable."""
+    kind = _TYPES.get(name) or _PAGE_TYPES[name]
     try:
-        value = msgspec.convert(value if type(value) is int else _plain(value), _TYPES[name])
+        value = msgspec.convert(value if type(value) is int else _plain(value), kind)
     except msgspec.ValidationError as error:
         raise PolicyError(f"{name} cannot be {value!r}. {error}.") from None
-    if name == "exclude":
+    if name in ("exclude", PAGE_ADS):
         return _names(value)
     if name == "never_together":
         for ads in value:
@@ -185,6 +249,8 @@ def _checked(name: str, value: Any) -> Any:
         return tuple(sorted({_names(ads) for ads in value}))
     if name == "eligible":
         value = {ad: _conditions(ad, rule) for ad, rule in value.items()}
+    if name == "pages":
+        value = {page: _page_settings(page, settings) for page, settings in value.items()}
     return _by_name(name, value) if isinstance(value, dict) else value
 
 

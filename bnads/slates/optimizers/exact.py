@@ -5,8 +5,9 @@ from scipy.optimize import Bounds, LinearConstraint, linear_sum_assignment, milp
 from scipy.sparse import coo_array
 
 from bnads.core.arrays import Floats, Ints
-from bnads.slates.kernel import NO_SLATE, OPEN
-from bnads.slates.search import FOUND, GAVE_UP, search
+from bnads.slates.optimizers.caps import room_left
+from bnads.slates.optimizers.search import FOUND, GAVE_UP, search
+from bnads.slates.optimizers.workspace import NO_SLATE, OPEN
 
 _SCALE = 1e6  # the largest value as the solver sees it; its tolerances are absolute
 
@@ -18,14 +19,14 @@ def best_slate(
     values = np.where(chances >= 0, chances * bids, -np.inf)
     relaxed = []
     for block in np.split(values, np.cumsum(sizes)[:-1]):
-        if (slate := _assign(block)) is not None:
+        if (slate := assign(block)) is not None:
             relaxed.append((_total(block, slate), block, slate))
     best = NO_SLATE
     chosen: Ints = np.empty(0, np.int64)
     for bound, block, slate in sorted(relaxed, key=lambda found: -found[0]):
         if bound < best:
             break
-        if (np.bincount(groups[:, slate].ravel(), minlength=len(caps)) > caps).any():
+        if len(caps) > 1 and room_left(slate, groups, caps).min() < 0:
             slate = _assign_under_caps(block, groups, caps)
         if slate is not None and (_total(block, slate), -len(slate)) > (best, -len(chosen)):
             best, chosen = _total(block, slate), slate
@@ -37,7 +38,7 @@ def _total(values: Floats, slate: Ints) -> float:
     return sum(values[np.arange(len(slate)), slate].tolist())
 
 
-def _assign(values: Floats) -> Ints | None:
+def assign(values: Floats) -> Ints | None:
     """The best ad for each position, caps aside; None if the positions cannot all be filled."""
     try:
         _, slate = linear_sum_assignment(values, maximize=True)
@@ -47,7 +48,7 @@ def _assign(values: Floats) -> Ints | None:
 
 
 def _assign_under_caps(values: Floats, groups: Ints, caps: Ints) -> Ints | None:
-    """Search, which settles a short slate sooner than a MILP can be set up."""
+    """Search, which solves a short slate sooner than a MILP can be set up."""
     ranked, slate = np.argsort(-values, axis=1, kind="stable"), np.zeros(len(values), np.int64)
     ending = search(values, ranked, groups, caps, slate)
     if ending == GAVE_UP:

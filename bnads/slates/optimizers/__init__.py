@@ -1,0 +1,1 @@
+"""The optimizers. They know only arrays: chances, bids, masks and caps."""

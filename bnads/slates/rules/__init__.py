@@ -1,0 +1,1 @@
+"""A policy, and its rules as masks and caps on a catalog."""

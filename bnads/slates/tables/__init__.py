@@ -1,0 +1,1 @@
+"""Slates for whole tables of visitors and offers."""
