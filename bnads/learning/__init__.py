@@ -1,1 +1,1 @@
-"""Counts in, networks out: pooled tables, priors, delays and the structure search."""
+"""History in, networks out: a model of terms for each stage, its solver, and the graph's search."""

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import networkx as nx
 import numpy as np
-from scipy.sparse import csr_array
 
 from bnads.core.arrays import Floats, Ints, sums
 from bnads.learning.search import LocalScore, climb
 from bnads.network.audience import Audience, elimination_order
-from bnads.network.parameters import term_starts
 
 _MOST_PARENTS = 3
 _MOST_SEARCHED = 25  # features in one climb, whose time grows with their cube
@@ -21,10 +19,19 @@ _MOST_PROFILES = 40_000  # that the search reads; the tables are counted from al
 
 
 def learn_audience(
-    profiles: Ints, requests: Floats, sizes: Sequence[int], beliefs: Sequence[Floats]
+    profiles: Ints,
+    requests: Floats,
+    sizes: Sequence[int],
+    beliefs: Sequence[Floats],
+    order: Sequence[int],
 ) -> Audience:
-    """The BIC-best network. `beliefs` are pseudo-counts of each feature's labels."""
-    parents = _choose_parents(*thinned(profiles, requests), sizes)
+    """The BIC-best network. `beliefs` are pseudo-counts of each feature's labels.
+
+    The search takes the features in `order`, which settles its ties.
+    """
+    some, weights = _thinned(profiles, requests)
+    found = _choose_parents(some[:, list(order)], weights, [sizes[f] for f in order])
+    parents = [tuple(sorted(order[p] for p in found[order.index(f)])) for f in range(len(sizes))]
     tables = []
     for feature, belief in enumerate(beliefs):
         overall = _count(profiles, requests, sizes, (feature,)) + belief
@@ -34,27 +41,7 @@ def learn_audience(
     return Audience(tuple(parents), tuple(tables))
 
 
-def label_moments(
-    profiles: Ints, requests: Floats, sizes: Sequence[int], beliefs: Sequence[Floats]
-) -> tuple[Floats, Floats]:
-    """Each term's share of the audience, and the covariance of the terms' indicators."""
-    starts = term_starts(sizes)
-    counts = [_count(profiles, requests, sizes, (f,)) + belief for f, belief in enumerate(beliefs)]
-    shares = np.concatenate([[1.0], *(count / count.sum() for count in counts)])
-    some, weights = thinned(profiles, requests)
-    terms = (some + np.array(starts[:-1], np.int32)).ravel()
-    pointers = np.arange(len(some) + 1) * len(sizes)
-    chosen = csr_array((np.ones(len(terms)), terms, pointers), (len(some), starts[-1]))
-    weights = weights / max(weights.sum(), 1e-300)
-    mean = weights @ chosen
-    covariance = (chosen.T @ (chosen * weights[:, None])).toarray() - np.outer(mean, mean)
-    for start, end in pairwise(starts):
-        share = shares[start:end]
-        covariance[start:end, start:end] = np.diag(share) - np.outer(share, share)
-    return shares, covariance
-
-
-def thinned(profiles: Ints, requests: Floats) -> tuple[Ints, Floats]:
+def _thinned(profiles: Ints, requests: Floats) -> tuple[Ints, Floats]:
     """At most _MOST_PROFILES profiles, drawn at even steps through the requests."""
     if len(profiles) <= _MOST_PROFILES:
         return profiles, requests

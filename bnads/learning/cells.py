@@ -1,8 +1,7 @@
-"""Counts as arrays: labels numbered, rare ones pooled, days faded and merged."""
+"""A history as arrays: ads and visitors numbered, days faded and merged."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,31 +9,38 @@ import polars as pl
 from bnads.core.arrays import Bools, Floats, Ints, sums
 from bnads.core.catalog import Catalog
 from bnads.core.features import Feature
-from bnads.core.labels import OTHER, as_number, bin_labels, fold
-from bnads.core.limits import MAX_LABELS
+from bnads.core.labels import fold
 from bnads.core.placements import Placement
+from bnads.core.signals import Signals
+from bnads.learning.coding import Coded, code_column
 from bnads.learning.delays import trials
+from bnads.learning.expert import Expert
+from bnads.logs.arrays import RowArrays
 from bnads.logs.history import History
-from bnads.logs.layout import FeatureSpec
-
-RARE = 20  # impressions under which a label is pooled, if its feature has many
-FEW_LABELS = 30  # a feature with no more labels than this keeps them all
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A log by ad, visitor profile and placement. Cells are sorted by ad."""
+    """A log by ad, visitor profile, placement and signals. Cells are sorted by ad and profile.
+
+    Ads are numbered from 1, those with most impressions first. Ad 0 is the general network.
+    """
 
     stages: tuple[str, ...]
     features: tuple[Feature, ...]
+    signals: tuple[Feature, ...]
+    page: int | None  # the feature that names the page
+    order: list[int]  # the features in an order that owes nothing to their names
     ads: tuple[str, ...]
     placements: tuple[Placement, ...]
-    logged: Floats  # [ad, 1 + stage]: impressions and each stage's yeses, unfaded
+    logged: Floats  # [ad less 1, 1 + stage]: impressions and each stage's yeses, unfaded
     running: Floats  # [ad]: the share of the log that lies between the ad's first and last day
     profiles: Ints  # [profile, feature]: each distinct visitor's states
     ad: Ints  # [cell]
     profile: Ints  # [cell]
     placement: Ints  # [cell]
+    codes: Floats  # [cell, signal]
+    standing: Floats  # [cell, signal]
     impressions: Floats  # [cell]
     yes: Floats  # [stage, cell]
     trials: Floats  # [stage, cell]
@@ -53,94 +59,80 @@ class Cells:
 
 
 def number_cells(
-    counts: History,
-    catalog: Catalog,
-    half_life: float | None,
-    stated_labels: Mapping[str, tuple[str, ...]],
-    stated_placements: tuple[Placement, ...],
+    history: History, catalog: Catalog, expert: Expert, half_life: float | None
 ) -> Cells:
-    """Number what the counts hold, along with any labels and placements that an expert stated."""
-    frame, stages = counts.cells, counts.layout.stages
-    impressions = frame["impressions"].to_numpy()
-    features, states = [], np.empty((len(counts.layout.features), frame.height), np.uint8)
-    for column, spec in enumerate(counts.layout.features):
-        stated = stated_labels.get(fold(spec.name), ())
-        feature, states[column] = _number_labels(spec, frame[f"x:{spec.name}"], impressions, stated)
-        features.append(feature)
-    profile, first = _distinct(frame.height, states, [len(feature.labels) for feature in features])
-
-    spellings, ad = _codes(frame["ad"])
-    ads = sorted(spellings, key=fold)
-    ad = _ranks(spellings, ads)[ad]
-    logged, placement = _codes(frame["ad_count"].cast(pl.Int32) * 1000 + frame["position"])
-    logged = [Placement(*divmod(key, 1000)) for key in logged]
-    placements = sorted({*logged, *stated_placements})
-    placement = _ranks(logged, placements)[placement]
-
-    yes = [frame[f"yes:{stage}"].to_numpy() for stage in stages]
-    loose = frame.select(f"unattributed:{stage}" for stage in stages).to_numpy().T
-    keys = [ad, profile, placement, *loose]
-    cell, kept = _distinct(
-        frame.height, keys, [len(ads), len(first), len(placements), *[2] * len(stages)]
+    """Number what a history holds, along with any labels and placements that an expert stated."""
+    frame, layout, stated = history.rows, history.layout, expert.labels
+    rows = RowArrays(frame, layout.stages, placements=expert.placement_rates)
+    requests = rows.impressions / rows.ad_count
+    features, signals = (
+        [code_column(s, frame[x + s.name], requests, stated.get(fold(s.name), ())) for s in specs]
+        for x, specs in (("x:", layout.features), ("s:", layout.signals))
     )
-    weights = _fading(frame["day"], impressions, half_life)
+    states = np.array([x.codes for x in features], np.uint8).reshape(len(features), frame.height)
+    codes = np.array([x.codes for x in signals], np.float64).reshape(len(signals), frame.height).T
+    stray = np.any([np.zeros(frame.height, bool), *(x.stray for x in features + signals)], axis=0)
+    weights = _fading(frame["day"], rows.impressions, half_life) * ~stray
+    used = np.flatnonzero(~stray) if stray.any() else slice(None)
+
+    logged = np.column_stack([sums(rows.ad, column, len(rows.names)) for column in rows.reached])
+    by_size = np.lexsort(-logged.T[::-1])
+    ad = (np.argsort(by_size) + 1).astype(np.int32)[rows.ad]
+    order = sorted(range(len(features)), key=lambda f: _content(features[f], rows.reached[1]))
+    profile, first = _distinct(
+        len(ad[used]), (states[f, used] for f in order), [len(features[f][0].labels) for f in order]
+    )
+    unattributed = frame.select(f"unattributed:{stage}" for stage in layout.stages).to_numpy().T
+    index = np.arange(frame.height)
+    # Rows with numbers are seldom alike, so those are not merged.
+    apart = [index] if any(x.feature.knots for x in signals) else codes.T.astype(np.intp)
+    others = (rows.placement, *unattributed, *apart)
+    keys = [ad[used], profile, *(key[used] for key in others)]
+    cell, kept = _distinct(len(profile), keys, [int(key.max(initial=0)) + 1 for key in keys])
+    source = index[used][kept]
 
     def merged(values: Floats) -> Floats:
-        return sums(cell, values * weights, len(kept))
+        return sums(cell, (values * weights)[used], len(kept))
 
+    names = [spec.name for spec in layout.features]
     return Cells(
-        stages,
-        tuple(features),
-        tuple(ads),
-        tuple(placements),
-        np.column_stack([sums(ad, column, len(ads)) for column in (impressions, *yes)]),
-        _running(frame["day"], ad, len(ads), impressions * weights),
-        states[:, first].T,
-        ad[kept],
+        layout.stages,
+        tuple(x.feature for x in features),
+        tuple(x.feature for x in signals),
+        None if layout.page is None else names.index(layout.page),
+        order,
+        tuple(rows.names[index] for index in by_size),
+        rows.placements,
+        logged[by_size],
+        _running(frame["day"], ad, len(logged), rows.impressions * weights),
+        np.ascontiguousarray(states[:, index[used][first]].T),
+        ad[source],
         profile[kept],
-        placement[kept],
-        merged(impressions),
-        np.array([merged(stage) for stage in yes]),
-        np.array([merged(stage) for stage in trials(counts, catalog).T]),
-        loose[:, kept],
+        rows.placement[source],
+        codes[source],
+        _standing(Signals(x.feature for x in signals), codes, frame["request"])[source],
+        merged(rows.impressions),
+        np.array([merged(stage) for stage in rows.reached[1:]]),
+        np.array([merged(stage) for stage in trials(history, catalog, frame).T]),
+        unattributed[:, source],
     )
 
 
-def _number_labels(
-    spec: FeatureSpec, column: pl.Series, impressions: Floats, stated: tuple[str, ...]
-) -> tuple[Feature, Ints]:
-    """The feature with its rare labels pooled, and each cell's state."""
-    seen, code = _codes(column)
-    weight = dict(zip(seen, sums(code, impressions, len(seen)).tolist(), strict=True))
-    fixed = {fold(label): label for label in (bin_labels(spec.edges) if spec.edges else stated)}
-    free = sorted((x for x in seen if fold(x) not in fixed), key=lambda x: (-weight[x], x))
-    kept = [label for label in free if label != OTHER]
-    if len(free) > FEW_LABELS:
-        kept = [label for label in kept if weight[label] >= RARE][: MAX_LABELS - 1 - len(fixed)]
-    pooled = set(free) - set(kept)
-    labels = (*fixed.values(), *sorted(kept, key=_natural), *([OTHER] if pooled else []))
-    state = {fold(label): index for index, label in enumerate(labels)}
-    states = np.array([state.get(fold(label), len(labels) - 1) for label in seen], np.uint8)
-    return Feature(spec.name, labels, spec.edges, tuple(sorted(pooled - {OTHER}))), states[code]
+def _content(coded: Coded, events: Floats) -> tuple[tuple[str, ...], list[float]]:
+    """What tells a feature from the others, its name aside."""
+    return coded.feature.labels, np.bincount(coded.codes, events * ~coded.stray).tolist()
 
 
-def _natural(label: str) -> tuple[bool, float, str]:
-    number = as_number(label)
-    return number is None, number or 0.0, fold(label)
-
-
-def _codes(column: pl.Series) -> tuple[list[Any], Ints]:
-    """A column's distinct values, and each row's index among them. It holds labels or numbers."""
-    physical = column.to_physical().to_numpy().astype(np.intp)
-    row_of = np.full(physical.max(initial=-1) + 1, -1)
-    row_of[physical] = np.arange(len(physical))
-    index = np.cumsum(row_of >= 0, dtype=np.int32) - 1
-    return column.gather(row_of[row_of >= 0]).to_list(), index[physical]
-
-
-def _ranks(values: list[Any], ordered: list[Any]) -> Ints:
-    rank = {value: index for index, value in enumerate(ordered)}
-    return np.array([rank[value] for value in values], np.int32)
+def _standing(signals: Signals, codes: Floats, request: pl.Series) -> Floats:
+    """Each row's standing in its request. The rows of no request come first, and have none."""
+    standing = np.zeros(codes.shape)
+    if any(signal.knots for signal in signals.features):
+        sizes = np.bincount(request.drop_nulls().to_numpy())
+        starts = request.null_count() + sizes.cumsum() - sizes
+        for size in np.unique(sizes[sizes > 1]):
+            rows = starts[sizes == size, None] + np.arange(size)
+            standing[rows] = signals.standing(codes[rows], np.ones(rows.shape, bool))
+    return standing
 
 
 def _distinct(rows: int, columns: Iterable[np.ndarray], sizes: list[int]) -> tuple[Ints, Ints]:
@@ -165,13 +157,14 @@ def _dense(key: Ints) -> Ints:
 def _running(days: pl.Series, ad: Ints, ads: int, impressions: Floats) -> Floats:
     """The share of impressions in each ad's span of days. With undated rows, every ad has all."""
     if days.is_empty() or days.has_nulls():
-        return np.ones(ads)
+        return np.ones(1 + ads)
     day = days.to_physical().to_numpy()
     day = day - day.min()
     spans = pl.DataFrame({"ad": ad, "day": day}).group_by("ad")
     first, last = spans.agg(first=pl.min("day"), last=pl.max("day")).sort("ad").drop("ad")
     before = np.pad(sums(day, impressions, day.max() + 1).cumsum(), (1, 0))
-    return (before[last.to_numpy() + 1] - before[first.to_numpy()] + 1) / (before[-1] + 1)
+    spanned = before[last.to_numpy() + 1] - before[first.to_numpy()]
+    return np.append(1, (spanned + 1) / (before[-1] + 1))
 
 
 def _fading(days: pl.Series, impressions: Floats, half_life: float | None) -> Floats | float:

@@ -18,20 +18,23 @@ from bnads.logs.tables.labels import distinct
 
 _BIN_HOURS = np.r_[1, 2, 4, 8, 16, np.arange(1, 366) * 24]  # where each bin but the first starts
 _POOLED_EVENTS = 3.0  # what the curve of all advertisers is worth to each
-_RIPE = 0.98  # Past this share of outcomes in, a no is a no, and a pending row simply unknown.
+_MATURE = 0.98  # Past this share of outcomes in, a no is a no, and a pending row simply unknown.
 _SWEEPS = 30
 
 
-def trials(counts: History, catalog: Catalog) -> Floats:
-    """Each cell's yeses, plus its noes weighed by how surely they are noes: [cell, stage]."""
-    cells, stages = counts.cells, counts.layout.stages
+def trials(history: History, catalog: Catalog, cells: pl.DataFrame | None = None) -> Floats:
+    """Each cell's yeses, plus its noes weighed by how surely they are noes: [cell, stage].
+
+    `cells` are the history's own, or else its rows.
+    """
+    cells, stages = history.cells if cells is None else cells, history.layout.stages
     totals = cells.select("impressions", *(f"yes:{stage}" for stage in stages)).to_numpy()
     reached, yes = totals[:, :-1], totals[:, 1:]
     decided = np.maximum(reached - cells.select(f"pending:{s}" for s in stages).to_numpy(), yes)
-    if cells.is_empty() or not (counts.delays["hours"] > 0).any():
+    if cells.is_empty() or not (history.delays["hours"] > 0).any():
         return decided
-    cohorts = _Cohorts.of(counts, catalog)
-    timed = counts.delays.filter(pl.col("ad").is_in(list(cohorts.ad_index)))
+    cohorts = _Cohorts.of(history, cells, catalog)
+    timed = history.delays.filter(pl.col("ad").is_in(list(cohorts.ad_index)))
     late = set(timed["stage"].unique())
     size = len(cohorts.ad)
     shown_before = np.ones(size)  # the share in of the stage before
@@ -39,11 +42,11 @@ def trials(counts: History, catalog: Catalog) -> Floats:
         events, rows = (sums(cohorts.of_cell, n[:, index], size) for n in (yes, reached))
         delays = timed.filter(stage=stages[index])
         shown, rate = cohorts.shown(delays, events, rows / shown_before)
-        ripe = np.minimum(shown / shown_before, 1.0)
-        # The weight w for which yes / (yes + w·others) is the rate p, given that yes = p·ripe.
-        weight = (ripe * (1 - rate) / (1 - rate * ripe))[cohorts.of_cell]
+        mature = np.minimum(shown / shown_before, 1.0)
+        # The weight w for which yes / (yes + w·others) is the rate p, given that yes = p·mature.
+        weight = (mature * (1 - rate) / (1 - rate * mature))[cohorts.of_cell]
         weighed = yes[:, index] + weight * (reached[:, index] - yes[:, index])
-        decided[:, index] = np.where(ripe[cohorts.of_cell] < _RIPE, weighed, decided[:, index])
+        decided[:, index] = np.where(mature[cohorts.of_cell] < _MATURE, weighed, decided[:, index])
         shown_before = np.maximum(shown, 1e-6)
     return decided
 
@@ -60,22 +63,22 @@ class _Cohorts:
     ad_index: dict[str, int]  # by folded name
 
     @classmethod
-    def of(cls, counts: History, catalog: Catalog) -> "_Cohorts":
-        names, code = distinct(counts.cells["ad"])
+    def of(cls, history: History, cells: pl.DataFrame, catalog: Catalog) -> "_Cohorts":
+        names, code = distinct(cells["ad"])
         ads = {key: index for index, key in enumerate(sorted(map(fold, names)))}
         ad = np.array([ads[fold(name)] for name in names])[code]
         owners = [
             (catalog[key].advertiser if key in catalog else None) or f"\0{key}" for key in ads
         ]
         advertiser = np.unique(list(map(fold, owners)), return_inverse=True)[1]
-        days = counts.cells.select("day").unique().sort("day").with_row_index()
-        day = counts.cells.select("day").join(
-            days, on="day", nulls_equal=True, maintain_order="left"
-        )
+        days = cells.select("day").unique().sort("day").with_row_index()
+        day = cells.select("day").join(days, on="day", nulls_equal=True, maintain_order="left")
         keys, of_cell = np.unique(
             day["index"].to_numpy() * np.int64(len(ads)) + ad, return_inverse=True
         )
-        return cls(of_cell, keys % len(ads), keys // len(ads), _ages(days, counts), advertiser, ads)
+        return cls(
+            of_cell, keys % len(ads), keys // len(ads), _ages(days, history), advertiser, ads
+        )
 
     def shown(self, delays: pl.DataFrame, events: Floats, rows: Floats) -> tuple[Floats, Floats]:
         """For each cohort, the share of its outcomes that are in, and its ad's final rate.
@@ -106,13 +109,13 @@ class _Cohorts:
         return seen, np.clip((oldest - typical + 1e-6) / (oldest - youngest + 1e-6), 0, 1)
 
 
-def _ages(days: pl.DataFrame, counts: History) -> Floats:
+def _ages(days: pl.DataFrame, history: History) -> Floats:
     """Rows of no known day are older than any delay."""
     ages = {
         name: (pl.max("horizon") - end).dt.total_seconds() / 3600
         for name, end in (("youngest", pl.max("last")), ("oldest", pl.min("first")))
     }
-    known = days.join(counts.manifest.group_by("day").agg(**ages), on="day", how="left")
+    known = days.join(history.manifest.group_by("day").agg(**ages), on="day", how="left")
     return known.sort("index").select(*ages).fill_null(1e9).to_numpy()
 
 

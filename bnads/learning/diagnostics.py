@@ -28,9 +28,9 @@ WELL_MIXED = 4  # ads moved enough if shuffling them would cut the variance by l
 RARE = 0.05  # the share of traffic that may lie outside the main group
 
 
-def diagnose_positions(counts: History) -> PositionDiagnosis:
+def diagnose_positions(history: History) -> PositionDiagnosis:
     """Group the placements that the log can compare, and propose swaps that would join the rest."""
-    shown = _traffic(counts)
+    shown = _traffic(history)
     places = _placements(shown)
     names = [str(Placement(*row)) for row in places.select("ad_count", "position").iter_rows()]
     if len(names) < 2:
@@ -49,14 +49,14 @@ def diagnose_positions(counts: History) -> PositionDiagnosis:
     return PositionDiagnosis(groups, False, _swaps(places, names, mixed, share))
 
 
-def _traffic(counts: History) -> pl.DataFrame:
+def _traffic(history: History) -> pl.DataFrame:
     """A row for each ad and placement, with the clicks to expect if position had no effect."""
     impressions, clicks = pl.col("impressions"), pl.col("clicks")
     overall = (clicks.sum() + 0.5) / (impressions.sum() + 1)
     rate = (clicks.sum().over("ad") + 1) / (impressions.sum().over("ad") + 1 / overall)
     return (
-        counts.cells.group_by("ad", "ad_count", "position")
-        .agg(impressions.sum(), clicks=pl.col(f"yes:{counts.layout.stages[0]}").sum())
+        history.rows.group_by("ad", "ad_count", "position")
+        .agg(impressions.sum(), clicks=pl.col(f"yes:{history.layout.stages[0]}").sum())
         .filter(impressions > 0)
         .with_columns(pl.col("ad").cast(pl.String))
         .sort("ad_count", "position", "ad")

@@ -13,12 +13,18 @@ from bnads.core.labels import BLANK, fold
 from bnads.core.placements import Placement
 from bnads.learning.cells import Cells
 from bnads.learning.expert import BASE, PLACEMENT, Expert, Rates
-from bnads.learning.priors import CURVE_MEAN, CURVE_SD, Belief, StagePrior
-from bnads.network.parameters import OFF_CURVE, curve_basis
+from bnads.learning.priors import (
+    CURVE_MEAN,
+    CURVE_SD,
+    EXPERT_ADS,
+    EXPERT_OUTWEIGHED,
+    OFF_CURVE_SD,
+    UNSTATED_SD,
+    Belief,
+    StagePrior,
+)
+from bnads.network.columns import curve_basis
 
-_UNSTATED_SD = 0.4  # of the effect of a label that the expert left out
-_FIRM_ADS = 30.0  # that a belief counts for, so that one ad at odds with it does not undo it
-_OUTWEIGHED = 3.0
 _TRACE = 1e-3  # of a request, so that no label is impossible
 
 
@@ -35,7 +41,7 @@ def audience_beliefs(expert: Expert, features: Sequence[Feature]) -> list[Floats
 
 def stage_priors(expert: Expert, cells: Cells) -> list[StagePrior]:
     """The prior of each stage of the log's funnel."""
-    names = [feature.name for feature in cells.features]
+    names = [feature.name for feature in (*cells.features, *cells.signals)]
     rates = {_find("stage", stage, cells.stages): rate for stage, rate in expert.rates.items()}
     if expert.placement_rates and min(rates) > 0:
         raise InputError(f"Placement bears only on the first stage, which is {cells.stages[0]}.")
@@ -50,12 +56,12 @@ def stage_priors(expert: Expert, cells: Cells) -> list[StagePrior]:
         prior = StagePrior()
         if stage in rates:
             prior = _believed(expert, rates[stage], trials, cells)
-        trials /= 1 + np.exp(-prior.level)  # Later stages rest on those who got that far.
+        trials /= 1 + np.exp(-prior.intercept)  # Later stages rest on those who got that far.
         required = features_of(expert.require, stage) | frozenset(prior.effects)
         forbidden = features_of(expert.forbid, stage)
         # Once the log far outweighs the beliefs, ads differ as much as it says that they do.
         firm = frozenset(
-            prior.effects if cells.impressions.sum() < _OUTWEIGHED * expert.worth else ()
+            prior.effects if cells.impressions.sum() < EXPERT_OUTWEIGHED * expert.worth else ()
         )
         priors.append(replace(prior, firm=firm, required=required, forbidden=forbidden))
     return priors
@@ -66,7 +72,7 @@ def _believed(expert: Expert, rates: Rates, trials: float, cells: Cells) -> Stag
     base = rates.get(BASE)
     if not isinstance(base, float):
         base = float(np.mean(list(next(iter(tables.values())).values())))
-    level, shares = float(logit(base)), audience_beliefs(expert, cells.features)
+    intercept, shares = float(logit(base)), audience_beliefs(expert, cells.features)
     effects = {}
     for name, table in tables.items():
         if name != PLACEMENT:
@@ -75,14 +81,16 @@ def _believed(expert: Expert, rates: Rates, trials: float, cells: Cells) -> Stag
             _check_seen(cells, index, ~np.isnan(rate))
             sd = _sd(rate, trials * shares[index] / shares[index].sum())
             effects[index] = Belief(
-                np.nan_to_num(logit(rate) - level), np.nan_to_num(sd, nan=_UNSTATED_SD)
+                np.nan_to_num(logit(rate) - intercept), np.nan_to_num(sd, nan=UNSTATED_SD)
             )
     placement = None
     if PLACEMENT in tables:
-        placement = _placement_belief(expert.placement_rates, level, trials, cells.placements)
-    level_sd = float(_sd(np.array(base), 2 * trials))  # the general level's and an ad's, each
+        placement = _placement_belief(expert.placement_rates, intercept, trials, cells.placements)
+    intercept_sd = float(
+        _sd(np.array(base), 2 * trials)
+    )  # the general intercept's and an ad's, each
     return StagePrior(
-        level, level_sd, min(level_sd, StagePrior.ad_sd), _FIRM_ADS, effects, placement
+        intercept, intercept_sd, min(intercept_sd, StagePrior.ad_sd), EXPERT_ADS, effects, placement
     )
 
 
@@ -98,17 +106,20 @@ def _check_seen(cells: Cells, index: int, stated: Bools) -> None:
 
 
 def _placement_belief(
-    stated: Mapping[Placement, float], level: float, trials: float, placements: Sequence[Placement]
+    stated: Mapping[Placement, float],
+    intercept: float,
+    trials: float,
+    placements: Sequence[Placement],
 ) -> Belief:
     """Stated placements are met exactly. The others lie on the curve that best fits them."""
     rate = np.array([stated.get(placement, np.nan) for placement in placements])
     known = ~np.isnan(rate)
-    basis, effect = curve_basis(placements)[known], logit(rate[known]) - level
-    design = np.column_stack([basis * CURVE_SD, np.full(len(basis), 10.0)]) / OFF_CURVE
-    missed = (effect - basis @ CURVE_MEAN) / OFF_CURVE
+    basis, effect = curve_basis(placements)[known], logit(rate[known]) - intercept
+    design = np.column_stack([basis * CURVE_SD, np.full(len(basis), 10.0)]) / OFF_CURVE_SD
+    missed = (effect - basis @ CURVE_MEAN) / OFF_CURVE_SD
     fitted = np.linalg.solve(design.T @ design + np.eye(5), design.T @ missed)
     curve = CURVE_MEAN + CURVE_SD * fitted[:4]
-    offsets, sd = np.full(len(rate), 10.0 * fitted[4]), np.full(len(rate), OFF_CURVE)
+    offsets, sd = np.full(len(rate), 10.0 * fitted[4]), np.full(len(rate), OFF_CURVE_SD)
     offsets[known], sd[known] = effect - basis @ curve, _sd(rate[known], trials / len(stated))
     firmness = min(float(sd[known].mean()), 1.0)
     return Belief(np.concatenate([curve, offsets]), np.concatenate([CURVE_SD * firmness, sd]))

@@ -1,134 +1,131 @@
-"""One stage's cells under the current fit. This is the only code that passes over them.
+"""The binomial likelihood of some rows. This is the only code that passes over them.
 
-A *block* is a set of terms of which each cell has exactly one: a feature's labels, or the
-placements. Gradients and curvatures are those of the binomial log-likelihood, in log-odds.
+Columns are numbered with those that may differ by ad first. An ad has the first `widths[ad]` as its
+own, and a pass yields their rows of the Hessian for each ad, beside the sum over all ads.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from bnads.core.arrays import Bools, Floats, Ints, compiled, sums
+from bnads.core.arrays import Floats, Ints, compiled
+from bnads.core.threads import in_threads
+from bnads.learning.design import Entry, Rows
 
-LEVEL_BLOCK = -1  # the block of one term, which every cell has
-_LONGEST_STEP = 2.0  # in log-odds
+_PARTS, _PARALLEL_ROWS = 4, 50_000
+
+
+class Moments(NamedTuple):
+    """Sums over rows of weight × x xᵀ and of residual × x. Ads' own columns lie end to end."""
+
+    gradient: Floats  # [column]
+    hessian: Floats  # [column, column]
+    own_gradient: Floats  # [own]
+    own_hessian: Floats  # [own, column]
 
 
 class Likelihood:
-    """Cells sorted by `row`. `states` is [block, cell], and `sizes` counts each block's states."""
+    """`number` gives each column of the entries its place here."""
 
-    def __init__(
-        self,
-        rows: int,
-        row: Ints,
-        states: Ints,
-        sizes: Sequence[int],
-        outcomes: tuple[Floats, Floats],
-        loose: Bools | None = None,
-    ) -> None:
-        self.rows, self.sizes = rows, (*sizes, 1)
-        self.yes, self.trials = (sums(row, side, rows) for side in outcomes)
-        self._bounds = np.searchsorted(row, np.arange(rows + 1)).astype(np.uint64)
-        self._states = np.zeros((len(self.sizes), len(row)), np.uint16)
-        self._states[:LEVEL_BLOCK] = states
-        self._odds, self._level = np.ones(len(row)), np.zeros(rows)
-        self._outcomes, self._loose = outcomes, None
-        if loose is not None and loose.any():
-            yes, trials = outcomes
-            self._outcomes, self._loose = (
-                (yes * ~loose, trials * ~loose),
-                (yes * loose, trials * loose),
-            )
+    def __init__(self, rows: Rows, entries: Sequence[Entry], number: Ints, widths: Ints) -> None:
+        self.rows, self._width, self._widths = rows, int(number.max()) + 1, widths
+        self._starts = np.concatenate([[0], widths.cumsum()])
+        self._bounds = np.searchsorted(rows.ad, np.arange(len(widths) + 1))
+        # The kernel needs each row's own columns before its others, and the intercept first of all.
+        ordered = sorted(entries, key=lambda entry: number[entry.column].min(initial=self._width))
+        shape = len(rows.ad), len(entries)
+        self._columns, self._values = np.empty(shape, np.uint16), np.empty(shape, np.float32)
+        for slot, entry in enumerate(ordered):
+            self._columns[:, slot], self._values[:, slot] = number[entry.column], entry.value
+        parts = _PARTS if len(rows.ad) > _PARALLEL_ROWS else 1
+        cuts = np.searchsorted(self._bounds, np.linspace(0, len(rows.ad), parts + 1)[1:-1])
+        self._parts = list(pairwise([0, *cuts.tolist(), len(widths)]))
 
-    def slopes(self, block: int) -> tuple[Floats, Floats]:
-        """Gradient and curvature, [row, state]."""
-        return self._block_slopes(block, self._outcomes)
+    def log_odds(self, shared: Floats, own: Floats) -> Floats:
+        """Each row's, from the coefficients that all ads share and what each ad adds to its own."""
+        log_odds = np.empty(len(self.rows.ad))
+        _log_odds(self._columns, self._values, self._bounds, self._starts, shared, own, log_odds)
+        return log_odds
 
-    def loose_slopes(self) -> tuple[Floats, Floats]:
-        """The same, [row], from outcomes known by ad only. They bear on nothing but the level."""
-        if self._loose is None:
-            return np.zeros(self.rows), np.zeros(self.rows)
-        gradient, curvature = self._block_slopes(LEVEL_BLOCK, self._loose)
-        return gradient[:, 0], curvature[:, 0]
+    def at(self, log_odds: Floats) -> tuple[float, Floats, Floats]:
+        """The log-likelihood, and each row's residual and weight."""
+        yes, trials = self.rows.yes, self.rows.trials
+        odds = np.exp(-np.abs(log_odds))  # of the rarer outcome
+        rarer, likely = odds / (1 + odds), log_odds > 0
+        total = -trials @ np.log1p(odds) - np.where(likely, trials - yes, yes) @ np.abs(log_odds)
+        expected = trials * rarer
+        residual = np.where(likely, expected - (trials - yes), yes - expected)
+        return float(total), residual, expected * (1 - rarer)
 
-    def pair_slopes(self, where: Ints, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
-        """Gradient and curvature, [i, *shape], over the row and two blocks that where[i] names."""
-        return self._slopes(where, shape, self._outcomes)
+    def moments(self, residual: Floats, weight: Floats) -> Moments:
+        """The gradient and the Hessian, for the residuals and weights of `at`."""
+        width, own = self._width, self._starts[-1]
+        own_gradient, own_hessian = np.zeros(own), np.zeros((own, width))
 
-    def cell_slopes(self) -> tuple[Floats, Floats]:
-        """Gradient and curvature, [cell]."""
-        yes, trials = self._outcomes
-        odds = self._odds * np.repeat(np.exp(self._level), np.diff(self._bounds).astype(np.intp))
-        expected = trials * odds / (1 + odds)
-        return yes - expected, expected / (1 + odds)
+        def add(ads: tuple[int, int]) -> Floats:
+            sums = np.zeros((1 + width, width))
+            _add_moments(
+                self._columns, self._values, self._bounds, self._starts, *ads, residual, weight,
+                sums[-1], sums, own_gradient, own_hessian,
+            )  # fmt: skip
+            return sums
 
-    def shift_levels(self, change: Floats) -> None:
-        """Add `change`, [row], to the log-odds."""
-        self._level += change
-
-    def shift(self, block: int, change: Floats) -> None:
-        """Add `change`, [row, state], to the log-odds."""
-        self.shift_pairs(self._every_row(block), change[:, :, None])
-
-    def shift_pairs(self, where: Ints, change: Floats) -> None:
-        """Add the table change[i] to the log-odds of the row and two blocks that where[i] names."""
-        factors = np.ascontiguousarray(np.exp(change))
-        _scale(self._bounds, self._states, np.ascontiguousarray(where), factors, self._odds)
-
-    def scale_cells(self, factors: Floats) -> None:
-        """Multiply the odds by `factors`, [cell]."""
-        self._odds *= factors
-
-    def _every_row(self, block: int) -> Ints:
-        where = np.full((self.rows, 3), LEVEL_BLOCK, np.int64)
-        where[:, 0], where[:, 1] = np.arange(self.rows), block
-        return where
-
-    def _block_slopes(self, block: int, outcomes: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-        gradient, curvature = self._slopes(self._every_row(block), (self.sizes[block], 1), outcomes)
-        return gradient[:, :, 0], curvature[:, :, 0]
-
-    def _slopes(
-        self, where: Ints, shape: tuple[int, ...], outcomes: tuple[Floats, Floats]
-    ) -> tuple[Floats, Floats]:
-        slopes = np.zeros((len(where), *shape, 2))
-        cells = self._bounds, self._states, *outcomes, self._odds
-        _add_slopes(*cells, np.exp(self._level), np.ascontiguousarray(where), slopes)
-        # Far from the data the curvature vanishes and Newton's step has no bound, as when a ranker
-        # never shows an ad to some visitors. This floor bounds it, and moves no fixed point.
-        gradient, curvature = slopes[..., 0], slopes[..., 1]
-        return gradient, np.maximum(curvature, (np.abs(gradient) - 1) / _LONGEST_STEP)
+        sums = sum(in_threads(add, self._parts)) if len(self._parts) > 1 else add(self._parts[0])
+        assert isinstance(sums, np.ndarray)
+        return Moments(sums[-1], sums[:-1] + sums[:-1].T, own_gradient, own_hessian)
 
 
 @compiled
-def _add_slopes(
-    bounds: Ints,
-    states: Ints,
-    yes: Floats,
-    trials: Floats,
-    odds: Floats,
-    level: Floats,
-    where: Ints,
-    slopes: Floats,
-) -> None:
-    for i in range(len(where)):
-        row, first, second, table = where[i, 0], states[where[i, 1]], states[where[i, 2]], slopes[i]
-        factor = level[row]
-        for cell in range(bounds[row], bounds[row + 1]):
-            no = 1.0 / (1.0 + odds[cell] * factor)
-            expected = trials[cell] * odds[cell] * factor * no
-            table[first[cell], second[cell], 0] += yes[cell] - expected
-            table[first[cell], second[cell], 1] += expected * no
+def _log_odds(
+    columns: Ints, values: np.ndarray, bounds: Ints, starts: Ints, shared: Floats, own: Floats,
+    log_odds: Floats,
+) -> None:  # fmt: skip
+    coefficients = shared.copy()
+    for ad in range(len(bounds) - 1):
+        width = starts[ad + 1] - starts[ad]
+        for column in range(width):
+            coefficients[column] += own[starts[ad] + column]
+        for row in range(bounds[ad], bounds[ad + 1]):
+            total = 0.0
+            for slot in range(columns.shape[1]):
+                total += coefficients[columns[row, slot]] * values[row, slot]
+            log_odds[row] = total
+        for column in range(width):
+            coefficients[column] = shared[column]
 
 
 @compiled
-def _scale(bounds: Ints, states: Ints, where: Ints, factors: Floats, odds: Floats) -> None:
-    for i in range(len(where)):
-        row, first, second, table = (
-            where[i, 0],
-            states[where[i, 1]],
-            states[where[i, 2]],
-            factors[i],
-        )
-        for cell in range(bounds[row], bounds[row + 1]):
-            odds[cell] *= table[first[cell], second[cell]]
+def _add_moments(
+    columns: Ints, values: np.ndarray, bounds: Ints, starts: Ints, first: int, last: int,
+    residual: Floats, weight: Floats,
+    gradient: Floats, half: Floats, own_gradient: Floats, own_hessian: Floats,
+) -> None:  # fmt: skip
+    """Each pair of entries is added once, so the Hessian is `half` plus its transpose."""
+    slots = columns.shape[1]
+    for ad in range(first, last):
+        start, width = starts[ad], starts[ad + 1] - starts[ad]
+        for row in range(bounds[ad], bounds[ad + 1]):
+            at, by = columns[row], values[row]
+            for i in range(slots):
+                if by[i] == 0:
+                    continue
+                if at[i] < width:
+                    own_gradient[start + at[i]] += residual[row] * by[i]
+                    sums = own_hessian[start + at[i]]
+                else:
+                    gradient[at[i]] += residual[row] * by[i]
+                    sums = half[at[i]]
+                scaled = weight[row] * by[i]
+                sums[at[i]] += 0.5 * scaled * by[i]
+                for j in range(np.uint64(i + 1), np.uint64(slots)):
+                    sums[at[j]] += scaled * by[j]
+        for i in range(width):
+            gradient[i] += own_gradient[start + i]
+            for j in range(len(gradient)):
+                half[i, j] += own_hessian[start + i, j]
+        for i in range(width):
+            for j in range(i + 1):
+                both = own_hessian[start + i, j] + own_hessian[start + j, i]
+                own_hessian[start + i, j] = own_hessian[start + j, i] = both

@@ -22,9 +22,10 @@ from bnads.model.content import Content, Settings
 from bnads.model.fitting import catalog_of, fit_content
 from bnads.network.archive import Archive, fingerprint
 from bnads.network.description import NetworkView, describe
-from bnads.network.export import network_nodes, to_pgmpy, write_xmlbif
+from bnads.network.export import to_pgmpy, write_xmlbif
 from bnads.network.networks import Networks
 from bnads.network.overview import Overview
+from bnads.network.tables import network_nodes
 from bnads.slates import Planner, Policy, Slate
 
 if TYPE_CHECKING:

@@ -29,6 +29,10 @@ def history_members(history: History) -> dict[str, bytes]:
 
 def read_content(archive: Archive) -> Content:
     """The content of a file of any released format."""
+    if archive.version == 1:
+        from bnads.model.migration.parameters import content_of_format_1
+
+        return content_of_format_1(archive)
     return archive.content(Content)
 
 

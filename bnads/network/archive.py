@@ -24,7 +24,7 @@ Content = TypeVar("Content")
 _HEADER, _CONTENT = "header.json", "content.json"
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, msgspec.MsgspecError, KeyError, ValueError, EOFError,
-    OSError, RuntimeError, OverflowError,
+    OSError, RuntimeError, OverflowError, IndexError,
 )  # fmt: skip
 
 
@@ -79,7 +79,7 @@ class Archive:
         weakref.finalize(self, stream.close)
         if stream.read(2) != b"PK":
             raise ModelFileError(f"{path} is not a bnads model file. Make one with `bnads fit`.")
-        with self._reading():
+        with self.reading():
             self._zip = zipfile.ZipFile(stream)
             _check_size(sum(member.file_size for member in self._zip.infolist()))
             header = msgspec.json.decode(self._zip.read(_HEADER), type=Format)
@@ -98,17 +98,18 @@ class Archive:
         def load(_kind: Any, name: str) -> np.ndarray:
             return np.load(io.BytesIO(self._zip.read(folder + name)), allow_pickle=False)
 
-        with self._reading():
+        with self.reading():
             return msgspec.json.decode(self._zip.read(folder + _CONTENT), type=kind, dec_hook=load)
 
     def extras(self, folder: str) -> dict[str, bytes]:
         """The members whose names start with `folder`, named without it."""
-        with self._reading():
+        with self.reading():
             names = [name for name in self._zip.namelist() if name.startswith(folder)]
             return {name.removeprefix(folder): self._zip.read(name) for name in names}
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
+        """Whatever goes wrong inside means that the file is damaged."""
         try:
             yield
         except _DAMAGE as error:

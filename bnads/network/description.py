@@ -1,6 +1,8 @@
 """A network in words and numbers: its funnel, its edges and what drives each stage."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from textwrap import indent
 from typing import Any
 
@@ -10,12 +12,12 @@ import numpy as np
 from bnads.core.arrays import Floats
 from bnads.core.catalog import Ad
 from bnads.core.features import Feature
+from bnads.core.forecast import interval
 from bnads.core.labels import bin_labels
 from bnads.core.placements import Placement
 from bnads.core.text import html_table, money, percent, text_table
 from bnads.network.networks import Networks
-from bnads.network.parameters import GENERAL, LEVEL, Parameters, term_slices
-from bnads.network.posterior import draw_terms
+from bnads.network.parameters import Parameters
 
 _DRAWS = 400
 _SURE, _LARGE = 0.7, 1.5  # the probability and odds ratio from which a rule is put into words
@@ -33,13 +35,19 @@ class Estimate(msgspec.Struct, frozen=True):
 
 
 class Driver(msgspec.Struct, frozen=True):
-    """An edge from a feature to a stage. Rates are those of an otherwise typical visitor."""
+    """An edge from a feature or a signal to a stage. Rates are an otherwise typical visitor's.
+
+    The labels of a signal that is a number are its knots, and its effect is linear between them.
+    """
 
     feature: str
     own: bool  # the ad departs from the general network here
     strength: float  # root mean square effect over the audience, in log-odds
     effects: dict[str, float]  # by label, in log-odds
     rates: dict[str, Estimate]  # by label
+    signal: bool = False
+    standing: float = 0.0  # log-odds for each knot by which a number is above its slate's mean
+    slopes: dict[str, float] = {}  # by label: log-odds for each unit of ln k past the pivot
 
     def __str__(self) -> str:
         ranked = sorted(self.rates, key=lambda label: self.rates[label].value)
@@ -47,7 +55,7 @@ class Driver(msgspec.Struct, frozen=True):
         return f"{self.feature}: from {low} to {high}"
 
 
-class Joint(msgspec.Struct, frozen=True):
+class Interaction(msgspec.Struct, frozen=True):
     """Two features that act together, and the likeliest rule behind that."""
 
     inside: dict[str, tuple[str, ...]]  # feature -> the labels inside the rule
@@ -72,13 +80,13 @@ class StageView(msgspec.Struct, frozen=True):
     """One stage's table. Its log-odds are `level` plus the effects that apply."""
 
     stage: str
-    level: float
+    level: float  # the intercept
     rate: Estimate  # given the stage before, for a typical visitor in the usual placement
     drivers: tuple[Driver, ...]  # strongest first
-    joints: tuple[Joint, ...]
+    joints: tuple[Interaction, ...]
 
     @property
-    def rules(self) -> tuple[Joint, ...]:
+    def rules(self) -> tuple[Interaction, ...]:
         """The joint effects that read as a rule."""
         return tuple(joint for joint in self.joints if joint.telling)
 
@@ -94,6 +102,7 @@ class NetworkView:
     placement_effects: dict[str, float]  # on the first stage, in log-odds
     placement_rates: dict[str, Estimate]
     stages: tuple[StageView, ...]
+    pivot: float = 0.0  # the ln k at which the labels' own position curves meet
 
     @property
     def title(self) -> str:
@@ -133,8 +142,19 @@ class NetworkView:
             words += [f"  {rule}" for rule in stage.rules]
             rows = [] if index else _rows("placement", self.placement_effects, self.placement_rates)
             for driver in stage.drivers:
-                parent = driver.feature + (" (own)" if driver.own else "")
+                parent = driver.feature + " (signal)" * driver.signal + " (own)" * driver.own
                 rows += _rows(parent, driver.effects, driver.rates)
+                if driver.standing:
+                    words.append(
+                        f"  {driver.feature} adds {driver.standing:+.3f} for each step between its "
+                        "listed values by which it is above the mean of its slate."
+                    )
+                if driver.slopes:
+                    slopes = ", ".join(f"{x} {slope:+.3f}" for x, slope in driver.slopes.items())
+                    words.append(
+                        f"  At position k, {driver.feature} adds (ln k - {self.pivot:.3f}) times: "
+                        f"{slopes}."
+                    )
             for joint in stage.joints:
                 words.append(f"  {' and '.join(joint.inside)} act jointly, and add:")
                 words.append(indent(_grid(joint.effects), "    "))
@@ -164,79 +184,89 @@ def _grid(effects: dict[str, dict[str, float]]) -> str:
 
 def describe(networks: Networks, ad: Ad | None) -> NetworkView:
     """The network of `ad`, or the general one."""
-    parameters, row = networks.parameters, networks.row(ad)
+    parameters, index = networks.parameters, networks.index
     known = parameters.placement.known or (Placement(1, 1),)
     usual = known[int(parameters.placement.shares.argmax())] if len(known) > 1 else known[0]
-    by_placement = parameters.placement.at(np.array([row]), known)[:, 0]
-    drawn = draw_terms(parameters, np.array([row]), known, _DRAWS, np.random.default_rng(0))
+    fitted, drawn = index.fitted([ad]), index.drawn([ad], np.arange(min(index.draws, _DRAWS)))
     # Draws are [draw, ...] and lead with the fitted value, so that one sum serves both.
-    effects = np.concatenate([parameters.effects.mean[row, None], drawn.effects])
-    placed = np.vstack([by_placement, drawn.placement.T])
-    blocks = term_slices(parameters.audience.sizes)
-    typical = effects @ parameters.label_shares
+    values = np.concatenate([fitted.values, drawn.values])
+    placed = np.hstack([fitted.at(known), drawn.at(known)]).T
+    typical = values @ parameters.shares
     placement_rates = _estimates(typical[:, :1] + placed)
     typical[:, 0] += placed[:, known.index(usual)]
 
     stages = []
-    for stage, name in enumerate(parameters.stages):
-        drivers = []
-        for index in np.flatnonzero(parameters.edges.present[row, stage]):
-            feature, own = parameters.features[index], effects[:, stage, blocks[index]]
-            own = own - (own @ parameters.label_shares[blocks[index]])[:, None]
-            drivers.append(
-                Driver(
-                    feature.name,
-                    bool(parameters.edges.own[row, stage, index]),
-                    float(parameters.edges.strength[row, stage, index]),
-                    dict(zip(feature.labels, own[0].tolist(), strict=True)),
-                    dict(
-                        zip(feature.labels, _estimates(typical[:, stage, None] + own), strict=True)
-                    ),
-                )
-            )
+    for stage, (name, edges) in enumerate(zip(parameters.stages, index.edges(ad), strict=True)):
+        where, rate = (index.row(ad), stage), typical[:, stage, None]
+        drivers = [
+            _driver(parameters, (*where, node), values[:, stage], rate)
+            for node in np.flatnonzero(edges).tolist()
+        ]
         drivers.sort(key=lambda driver: -driver.strength)
-        level, rate = float(effects[0, stage, LEVEL]), _estimates(typical[:, stage, None])[0]
-        stages.append(StageView(name, level, rate, tuple(drivers), _joints(parameters, row, stage)))
-
-    new = ad is not None and networks.is_new(ad)
-    logged = parameters.events.sum(axis=0) if row == GENERAL or new else parameters.events[row - 1]
+        intercept, joints = float(values[0, stage] @ parameters.shares), _joints(parameters, *where)
+        stages.append(StageView(name, intercept, _estimates(rate)[0], tuple(drivers), joints))
     return NetworkView(
         ad,
-        new,
-        dict(zip(("impressions", *parameters.stages), (logged * (not new)).tolist(), strict=True)),
+        ad is not None and networks.is_new(ad),
+        dict(zip(("impressions", *parameters.stages), networks.events(ad).tolist(), strict=True)),
         usual,
-        dict(zip(map(str, known), by_placement.tolist(), strict=True)),
+        dict(zip(map(str, known), placed[0].tolist(), strict=True)),
         dict(zip(map(str, known), placement_rates, strict=True)),
         tuple(stages),
+        parameters.placement.pivot,
+    )
+
+
+def _driver(
+    parameters: Parameters, edge: tuple[int, int, int], values: Floats, typical: Floats
+) -> Driver:
+    """The edge (row, stage, node), from the stage's `values`, [fitted then draws, column]."""
+    columns, node, edges = parameters.columns, edge[2], parameters.edges
+    cause, signal = (*parameters.features, *parameters.signals)[node], node - len(columns.features)
+    effects, shares = values[:, columns.states[node]], parameters.shares[columns.states[node]]
+    effects = effects - (effects @ shares)[:, None]
+    slopes = values[0, columns.slopes[node]] if signal < 0 else np.zeros(0)
+    return Driver(
+        cause.name,
+        bool(edges.own[edge] or not edges.present[edge]),
+        float(edges.strength[edge] or np.sqrt(effects[0] ** 2 @ shares)),
+        dict(zip(cause.labels, effects[0].tolist(), strict=True)),
+        dict(zip(cause.labels, _estimates(typical + effects), strict=True)),
+        signal >= 0,
+        float(values[0, columns.standing][signal]) if signal >= 0 else 0.0,
+        dict(zip(cause.labels, slopes.tolist(), strict=True)) if slopes.any() else {},
     )
 
 
 def _estimates(log_odds: Floats) -> list[Estimate]:
     """From [fitted value then draws, item]."""
-    spread = np.quantile(log_odds[1:], [0.05, 0.95], axis=0) - log_odds[1:].mean(axis=0)
-    rates = 1 / (1 + np.exp(-np.vstack([log_odds[0], log_odds[0] + spread])))
+    rates = 1 / (1 + np.exp(-np.vstack([log_odds[0], interval(log_odds[1:])])))
     return [Estimate(*column) for column in rates.T.tolist()]
 
 
-def _joints(parameters: Parameters, row: int, stage: int) -> tuple[Joint, ...]:
-    interactions, joints = parameters.interactions, []
-    for index in interactions.of(np.array([row]))[0]:
-        if interactions.where[index, 1] != stage:
-            continue
-        first, second = (parameters.features[f] for f in interactions.where[index, 2:])
+def _joints(parameters: Parameters, row: int, stage: int) -> tuple[Interaction, ...]:
+    """One for each pair of features: the sum of its tables, worded by the one that counts most."""
+    stored, by_pair = parameters.interactions, defaultdict(list)
+    for index in stored.of(np.array([row]))[0]:
+        if stored.where[index, 1] == stage:
+            by_pair[tuple(stored.where[index, 2:])].append(index)
+    joints = []
+    for pair, found in by_pair.items():
+        lead = found[int(np.abs(stored.jump[found] * stored.chance[found]).argmax())]
+        alike = [i for i in found if i != lead and (stored.inside[i] == stored.inside[lead]).all()]
+        jump = stored.jump[lead] + stored.jump[alike] @ stored.chance[alike]
+        first, second = (parameters.features[feature] for feature in pair)
         inside = {
-            feature.name: tuple(
-                x for x, chosen in zip(feature.labels, mask, strict=False) if chosen
-            )
-            for feature, mask in zip((first, second), interactions.inside[index], strict=True)
+            feature.name: tuple(compress(feature.labels, mask))
+            for feature, mask in zip((first, second), stored.inside[lead], strict=True)
         }
         effects = {
             label: dict(zip(second.labels, cells, strict=False))
-            for label, cells in zip(first.labels, interactions.table[index].tolist(), strict=False)
+            for label, cells in zip(first.labels, stored.table[found].sum(0).tolist(), strict=False)
         }
-        odds_ratio, chance = np.exp(interactions.jump[index]), interactions.chance[index]
         wording = {f.name: _either(f, inside[f.name]) for f in (first, second)}
-        joints.append(Joint(inside, wording, float(odds_ratio), float(chance), effects))
+        chance = float(stored.chance[lead])
+        joints.append(Interaction(inside, wording, float(np.exp(jump)), chance, effects))
     return tuple(joints)
 
 

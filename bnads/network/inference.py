@@ -13,7 +13,7 @@ from bnads.core.limits import MAX_EXACT_WORK
 from bnads.core.signals import Offers
 from bnads.network.audience import Audience
 from bnads.network.odds import Odds
-from bnads.network.sums import ExactSum, sampled_sum
+from bnads.network.sums import ExactSum, sample_count, sampled_sum, some_offers
 
 _ONE_SUM = 2**20  # work below which sorting ads by their parents costs more than it saves
 _REMEMBERED = 2**22  # numbers in the answers that are kept
@@ -43,55 +43,71 @@ class NetworkForecast:
         self._groups = lru_cache(maxsize=max(_REMEMBERED // 32 // self._size, 4))(self._plan)
 
     def __call__(self, visitors: Ints, offers: Offers | None = None) -> Floats:
-        paid, skipped = self._odds.chances(visitors)
+        paid, skipped = self._odds.chances(visitors, offers)
         if not skipped or not paid.size:
             return paid
         if len(visitors) == 1:
-            return self._summed(visitors)[0].paid[None]
+            return self._summed(visitors, offers)[0].paid[None]
         partial = np.flatnonzero(np.isnan(paid[:, 0, 0]))
-        for row, answer in zip(partial, self._summed(visitors[partial]), strict=True):
+        answers = self._summed(visitors[partial], some_offers(offers, partial))
+        for row, answer in zip(partial, answers, strict=True):
             paid[row] = answer.paid
         return paid
 
     def sampling_error(self, visitor: Ints, offers: Offers | None = None) -> Floats | None:
         """Standard errors, [placement, ad], if one visitor's answer was sampled; else None."""
-        return self._summed(visitor)[0].error if self._odds.chances(visitor)[1] else None
+        skipped = self._odds.chances(visitor, offers)[1]
+        return self._summed(visitor, offers)[0].error if skipped else None
 
-    def _summed(self, visitors: Ints) -> list[_Answer]:
-        keys = [visitor.tobytes() for visitor in visitors]
+    def _summed(self, visitors: Ints, offers: Offers | None) -> list[_Answer]:
+        keys = [
+            b"".join(part[row].tobytes() for part in (visitors, *(offers or ())))
+            for row in range(len(visitors))
+        ]
         answers = {key: answer for key in keys if (answer := self._answers.get(key))}
-        alike: dict[bytes, dict[bytes, int]] = {}  # those who lack the same features
+        alike: dict[tuple[bytes, int], dict[bytes, int]] = {}  # those that take the same sums
+        ways = self._odds.ways(offers).tolist() if len(answers) < len(keys) else []
         for row, key in enumerate(keys):
             if key not in answers:
-                alike.setdefault((visitors[row] < 0).tobytes(), {})[key] = row
-        for lacking, rows in alike.items():
-            found = self._sum(self._groups(lacking), visitors.take(list(rows.values()), axis=0))
+                doublings = math.ceil(math.log2(max(ways[row % len(ways)], 1)))
+                alike.setdefault(((visitors[row] < 0).tobytes(), 2**doublings), {})[key] = row
+        for kind, rows in alike.items():
+            some = np.array(list(rows.values()))
+            found = self._sum(self._groups(*kind), visitors[some], some_offers(offers, some))
             fresh = dict(zip(rows, found, strict=True))
-            if (len(self._answers) + len(fresh)) * (self._size + 64) > _REMEMBERED:
+            room = self._size + len(keys[0]) // 8 + 64
+            if (len(self._answers) + len(fresh)) * room > _REMEMBERED:
                 self._answers.clear()
             self._answers |= fresh
             answers |= fresh
         return [answers[key] for key in keys]
 
-    def _sum(self, groups: list[_Group], visitors: Ints) -> list[_Answer]:
+    def _sum(self, groups: list[_Group], visitors: Ints, offers: Offers | None) -> list[_Answer]:
         paid = np.empty((len(visitors), *self._odds.shape))
         errors = None
         for ads, odds, exactly in groups:
+            theirs = some_offers(offers, slice(None), ads)
             if exactly:
-                paid[:, :, ads] = exactly(odds, visitors)
+                paid[:, :, ads] = exactly(odds, visitors, theirs)
                 continue
             errors = np.zeros_like(paid)
             for row, visitor in enumerate(visitors[:, None]):
-                paid[row][:, ads], errors[row][:, ads] = sampled_sum(self._audience, odds, visitor)
+                asked = some_offers(theirs, slice(row, row + 1))
+                paid[row][:, ads], errors[row][:, ads] = sampled_sum(
+                    self._audience, odds, visitor, asked, sample_count(odds)
+                )
         return [_Answer(p, None if errors is None else errors[i]) for i, p in enumerate(paid)]
 
-    def _plan(self, lacking: bytes) -> list[_Group]:
-        """Sum each ad over only the unknown features that matter to it, the cheapest first."""
+    def _plan(self, lacking: bytes, ways: int) -> list[_Group]:
+        """Sum each ad over only the unknown features that matter to it, the cheapest first.
+
+        Each answer is itself a sum over so many `ways` for the unknown signals to be.
+        """
         states = -np.frombuffer(lacking, np.int8)
         matter = self._odds.depends & (states < 0)
 
         def exact_sum(unknown: ArrayLike, answers: int) -> tuple[float, ExactSum | None]:
-            features = np.flatnonzero(unknown).tolist()
+            features, answers = np.flatnonzero(unknown).tolist(), answers * ways
             if math.prod(self._audience.sizes[f] for f in features) * answers > MAX_EXACT_WORK:
                 return math.inf, None
             exactly = ExactSum(self._audience, states, features)

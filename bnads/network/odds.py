@@ -1,125 +1,139 @@
-"""The chance of each ad's paid event for visitors whose features are known.
+"""The chance that each ad passes some stages, for visitors whose features are known.
 
 Log-odds add, so odds multiply: a visitor costs a few vector products and no exponential.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from bnads.core.arrays import Bools, Floats, Ints, compiled
-from bnads.core.placements import Placement
-from bnads.network.parameters import LEVEL, Parameters, term_starts
+from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.limits import MAX_EXACT_WORK
+from bnads.core.signals import Offers
+from bnads.network import kernel
+from bnads.network.coefficients import Coefficients
+from bnads.network.columns import INTERCEPT, state_weights
 
-_CERTAIN = 1e150  # odds whose probability is exactly 1: the stages after the paid one
-
-
-class LogOdds(NamedTuple):
-    """Some networks' terms, side by side. An `ad` here is one row, or one draw of a row."""
-
-    effects: Floats  # [ad, stage, term]
-    placement: Floats  # [placement, ad]
-    pairs: Ints  # [interaction, 4]: ad, stage, first feature, second feature
-    tables: Floats  # [interaction, first's label, second's label]
-
-    @classmethod
-    def of(cls, parameters: Parameters, rows: Ints, placements: Sequence[Placement]) -> "LogOdds":
-        """The fitted terms of these rows."""
-        chosen, owner = parameters.interactions.of(rows)
-        return cls(
-            parameters.effects.mean[rows],
-            parameters.placement.at(rows, placements),
-            np.column_stack([owner, parameters.interactions.where[chosen, 1:]]),
-            parameters.interactions.table[chosen],
-        )
+_CERTAIN = 1e150  # odds whose probability is exactly 1: the stages after the last one asked for
+_EXACTLY = np.zeros((0, 0))  # in place of random numbers
 
 
 class Odds:
-    """`LogOdds` laid out for the kernel. An ad is paid once it passes `depths[ad]` stages."""
+    """`Coefficients` laid out for the kernel. An ad must pass `depths[ad]` stages.
 
-    def __init__(self, terms: LogOdds, depths: Ints, sizes: Sequence[int]) -> None:
-        ads, stages, _ = terms.effects.shape
-        counted = np.arange(stages) < depths[:, None]
-        effects = terms.effects * counted[:, :, None]
-        live = counted[terms.pairs[:, 0], terms.pairs[:, 1]]
-        pairs, starts = terms.pairs[live], term_starts(sizes)
+    `placement` holds the log-odds of each placement, and `depth` its ln k, both [placement, ad].
+    """
 
-        moves = np.logical_or.reduceat((effects != 0).any(axis=1), [0, *starts[:-1]], axis=1)
-        self.depends: Bools = moves[:, 1:]  # [ad, feature]
-        self.depends[pairs[:, :1], pairs[:, 2:]] = True
-        self.shape = terms.placement.shape
+    def __init__(self, of: Coefficients, placement: Floats, depth: Floats, depths: Ints) -> None:
+        parameters, columns = of.parameters, of.parameters.columns
+        ads, stages, _ = of.values.shape
+        counted, count = np.arange(stages) < depths[:, None], len(parameters.features)
+        effects = of.values[:, :, : columns.standing.start] * counted[:, :, None]
+        live = counted[of.pairs[:, 0], of.pairs[:, 1]]
+        pairs, starts = of.pairs[live], np.array([part.start for part in columns.features], int)
+        slopes = of.values[:, 0, columns.offsets.stop :]
+        sloped = np.flatnonzero([of.values[:, 0, part].any() for part in columns.slopes])
 
-        factors = np.exp(effects)
-        factors[~counted, LEVEL] = _CERTAIN
-        used = np.flatnonzero(self.depends.any(axis=0))
-        self._fill = partial(
-            _fill,
+        moves = columns.by_node(np.abs(effects).sum(axis=1)) > 0
+        self.depends: Bools = moves[:, :count].copy()  # [ad, feature]
+        self.depends[pairs[:, :1], pairs[:, 2:]] = self.depends[:, sloped] = True
+        self.shape, used = placement.shape, np.flatnonzero(self.depends.any(axis=0))
+
+        factors = np.exp(effects[:, :, : columns.labels.stop])
+        factors[~counted, INTERCEPT] = _CERTAIN
+        by_features = (
             np.ascontiguousarray(factors.transpose(2, 1, 0)).reshape(-1, stages * ads),
-            np.column_stack([used, np.array(starts)[used]]),
+            np.column_stack([used, starts[used]]),
             np.column_stack([pairs[:, 1] * ads + pairs[:, 0], pairs[:, 2:]]).astype(
                 np.uint32, order="C"
             ),
-            np.exp(terms.tables[live], order="C"),
-            np.exp(terms.placement, order="C"),
+            np.exp(of.tables[live], order="C"),
+            np.exp(placement, order="C"),
+        )
+        self._fill: Callable[..., int] = partial(kernel.by_features, *by_features)
+        self.signals = len(parameters.signals)
+        self._plain = not (parameters.signals or len(sloped))
+        self._parents = parameters.signal_tables.parents
+        self._tables = parameters.signal_tables.of(of.logged)
+        self._relevant = np.ascontiguousarray(moves[:, count:])  # [ad, signal]
+        self._sizes = np.array([len(signal.labels) for signal in parameters.signals], np.float64)
+        if self._plain:
+            return
+        self.depends[:, [parent for parents in self._parents for parent in parents]] = True
+        unknown = np.full((1, *self._relevant.shape), np.nan)
+        self._unknown = Offers(unknown, np.ones((1, ads), np.bool_), np.zeros(unknown.shape))
+        self._fill = partial(
+            kernel.by_offers,
+            *by_features,
+            np.column_stack([sloped, starts[sloped] - 1]),
+            np.ascontiguousarray(slopes.T if len(sloped) else slopes.T[:0]),
+            np.ascontiguousarray(np.broadcast_to(depth - parameters.placement.pivot, self.shape)),
+            np.ascontiguousarray(effects[:, :, columns.labels.stop :].swapaxes(1, 2)),
+            np.ascontiguousarray(of.values[:, 0, columns.standing]),
+            self._relevant,
+            self._axes(),
+            np.hstack([np.zeros((ads, 0)), *(_flat(table) for table in self._tables)]),
         )
 
-    def chances(self, visitors: Ints) -> tuple[Floats, int]:
+    def chances(
+        self, visitors: Ints, offers: Offers | None = None, luck: Floats | None = None
+    ) -> tuple[Floats, int]:
         """Chances, [visitor, placement, ad], and the number of visitors left without them.
 
-        Those visitors lack a feature that matters. Their chances are NaN.
+        Those lack a feature that matters, or too many signals, and their chances are NaN. Each
+        request of `offers` serves an equal run of the visitors. With `luck`, [visitor, signal] in
+        [0, 1), an unknown signal takes one state by it, in place of the sum over all.
         """
         placements, ads = self.shape
         paid = np.empty((len(visitors), placements, ads))
-        return paid, self._fill(visitors, paid)
+        if self._plain:
+            skipped = self._fill(visitors, paid)
+            if offers is not None:
+                paid *= np.repeat(offers.offered, len(paid) // len(offers.offered), axis=0)[:, None]
+            return paid, skipped
+        signals, offered, standing = offers or self._unknown
+        expected = (len(signals), *self._relevant.shape)
+        if not signals.shape == standing.shape == expected or offered.shape != expected[:2]:
+            raise ValueError(f"Offers of shape {signals.shape} do not fit {expected}.")
+        arrays = map(np.ascontiguousarray, (signals, offered, standing))
+        luck = _EXACTLY if luck is None else luck
+        return paid, self._fill(*arrays, luck, MAX_EXACT_WORK, visitors, paid)
+
+    def ways(self, offers: Offers | None) -> Floats:
+        """The states of unknown signals to sum over, in the mean over ads: [request or 1]."""
+        if self._plain:
+            return np.ones(1)
+        signals, offered, _ = offers or self._unknown
+        summed = np.isnan(signals) & self._relevant
+        return (np.where(summed, self._sizes, 1).prod(axis=2) * offered).mean(axis=1)
+
+    def likelihood(self, visitors: Ints, offers: Offers | None) -> Floats | None:
+        """P(an ad's given signals | features), [request, visitor, ad]; None where it is level.
+
+        `visitors` is [request, visitor, feature].
+        """
+        if offers is None or not any(self._parents):
+            return None
+        likelihood = np.ones((*visitors.shape[:2], self.shape[1]))
+        for signal, (parents, table) in enumerate(zip(self._parents, self._tables, strict=True)):
+            if parents:
+                codes = offers.signals[:, :, signal]
+                weights = state_weights(codes, table.shape[-1]) + np.isnan(codes)[:, :, None]
+                chance = np.einsum("ras,a...s->r...a", weights, table)
+                labels = (visitors[:, :, parent] for parent in parents)
+                likelihood *= chance[np.arange(len(visitors))[:, None], *labels]
+        return likelihood
+
+    def _axes(self) -> Ints:
+        axes, state, share = [], 0, 0
+        for parents, table in zip(self._parents, self._tables, strict=True):
+            strides = [int(np.prod(table.shape[2 + i :])) for i in range(len(parents))]
+            padding = [0] * (2 - len(parents))
+            axes.append([state, table.shape[-1], share, *parents, *padding, *strides, *padding])
+            state, share = state + table.shape[-1], share + _flat(table).shape[1]
+        return np.array(axes, np.int64).reshape(-1, kernel.AXIS_FIELDS)
 
 
-@compiled
-def _fill(
-    factors: Floats,  # [term, stage * ad]
-    used: Ints,  # [.., 2]: a feature that matters, and its first term
-    pairs: Ints,  # [interaction, 3]: column of `factors`, first feature, second feature
-    tables: Floats,
-    placement: Floats,
-    visitors: Ints,
-    paid: Floats,
-) -> int:
-    placements, ads = placement.shape
-    odds, later = np.empty(factors.shape[1]), np.empty(ads)
-    skipped = 0
-    for visitor in range(len(visitors)):
-        states = visitors[visitor]
-        if not _multiply_out(factors, used, pairs, tables, states, odds):
-            paid[visitor] = np.nan
-            skipped += 1
-            continue
-        later[:] = 1.0
-        for start in range(ads, len(odds), max(ads, 1)):
-            stage = odds[start : start + ads]
-            for ad in range(ads):
-                later[ad] *= stage[ad] / (1.0 + stage[ad])
-        for place in range(placements):
-            for ad in range(ads):
-                first = odds[ad] * placement[place, ad]
-                paid[visitor, place, ad] = later[ad] * first / (1.0 + first)
-    return skipped
-
-
-@compiled
-def _multiply_out(
-    factors: Floats, used: Ints, pairs: Ints, tables: Floats, states: Ints, odds: Floats
-) -> bool:
-    """Fill in one visitor's odds, unless a feature that matters is unknown."""
-    for column in range(len(odds)):
-        odds[column] = factors[LEVEL, column]
-    for i in range(len(used)):
-        state = states[used[i, 0]]
-        if state < 0:
-            return False
-        factor = factors[used[i, 1] + state]
-        for column in range(len(odds)):
-            odds[column] *= factor[column]
-    for i in range(len(pairs)):
-        odds[pairs[i, 0]] *= tables[i, states[pairs[i, 1]], states[pairs[i, 2]]]
-    return True
+def _flat(table: Floats) -> Floats:
+    return table.reshape(len(table), int(np.prod(table.shape[1:])))

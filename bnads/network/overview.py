@@ -9,6 +9,7 @@ import numpy as np
 
 from bnads.core.catalog import Catalog
 from bnads.core.errors import listed
+from bnads.core.labels import OTHER
 from bnads.core.text import html_table, money, text_table
 from bnads.network.diagnosis import PositionDiagnosis
 from bnads.network.networks import Networks
@@ -50,11 +51,21 @@ class Overview:
     def notes(self) -> list[str]:
         """What the fit pooled, lacked or could not tell."""
         parameters = self.networks.parameters
+        nodes = (*parameters.features, *parameters.signals)
         notes = [
-            f"{len(feature.pooled):,} rare labels of {feature.name} are pooled."
-            for feature in parameters.features
-            if feature.pooled
+            f"{len(node.pooled):,} rare labels of {node.name} are pooled."
+            if OTHER in node.labels
+            else f"The few requests with stray values of {node.name} are not learned from."
+            for node in nodes
+            if node.pooled
         ]
+        if attributes := parameters.attributes.features:
+            notes.append(f"Ads share effects by: {listed([each.name for each in attributes])}.")
+        if thin := len(parameters.thin.intercept):
+            notes.append(
+                f"{thin:,} ads have too few rows for effects of their own, and differ only in "
+                "their overall rates."
+            )
         if new := self.new_ads:
             notes.append(
                 f"{len(new):,} new in the catalog, with no rows in the log: {listed(new)}."
@@ -65,9 +76,7 @@ class Overview:
                 f"served: {listed(unserved)}."
             )
         matters = parameters.edges.present.sum(axis=(0, 1))
-        if idle := [
-            f.name for f, used in zip(parameters.features, matters, strict=True) if not used
-        ]:
+        if idle := [node.name for node, used in zip(nodes, matters, strict=True) if not used]:
             notes.append(f"No effect was found of: {listed(idle)}.")
         return [*self.settings, *notes, str(self.positions)]
 
@@ -100,8 +109,9 @@ class Overview:
         return f"{self.reading._repr_html_()}{table}<ul>{notes}</ul>"
 
     def _parents(self, row: int) -> dict[str, list[str]]:
-        """Each stage's parents among the features, strongest first."""
-        edges, names = self.networks.parameters.edges, self.networks.vocabulary.names
+        """Each stage's parents among the features and signals, strongest first."""
+        edges = self.networks.parameters.edges
+        names = (*self.networks.vocabulary.names, *self.networks.signals.names)
         return {
             stage: [names[f] for f in np.argsort(-strength, kind="stable") if present[f]]
             for stage, present, strength in zip(
@@ -120,7 +130,7 @@ class Overview:
             [ad.name, f"{money(ad.bid)}/{ad.pays_on}", *parents(self.networks.row(ad))]
             for ad in self.catalog.ads[:_MOST_ADS]
         ]
-        caption = "Under each stage are the features that it depends on, strongest first."
+        caption = "Under each stage is what it depends on, strongest first."
         if len(self.catalog) > _MOST_ADS:
             caption += f" {len(self.catalog) - _MOST_ADS:,} more ads are not listed."
         return ["ad", "pays", *self.networks.stages], rows, caption

@@ -1,15 +1,14 @@
-"""What a fit learns, as plain arrays.
+"""What a fit learns, as plain arrays. The axes are:
 
-A stage's log-odds are the sum of a level, an effect of each feature's label, any interactions, and
-at the first stage a placement effect. The axes are:
-
-    row     one network: the general one, then each logged ad's, then one for each kin group
-    stage   the funnel, in order
-    term    the level, then each feature's labels, feature by feature
+row     one set of coefficients: the general network's, each modelled ad's, each group's
+stage   the funnel, in order
+column  as in `Columns`
+node    each feature, and then each signal
+draw    a draw from the posterior
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -18,37 +17,34 @@ from bnads.core.arrays import Floats, Ints
 from bnads.core.features import Feature
 from bnads.core.placements import Placement
 from bnads.network.audience import Audience
+from bnads.network.columns import Columns
 
 GENERAL = 0  # the general network's row
-LEVEL = 0  # the level's term
-OFF_CURVE = 0.1  # how far, in log-odds, a placement is expected to lie from the curve
 
-Kin = tuple[str | None, str | None]  # advertiser and category, folded
+Group = tuple[str | None, str | None]  # advertiser and category, folded
 
 
-def term_starts(sizes: Sequence[int]) -> list[int]:
-    """Each feature's first term, and last the number of terms."""
-    return list(accumulate(sizes, initial=1))
+class Errors(msgspec.Struct, frozen=True):
+    """Draws of the coefficients' error. The posterior is symmetric, so each has both signs."""
+
+    shared: np.ndarray  # [draw, stage, column]: that all rows make together
+    own: np.ndarray  # [row, draw, stage, one of `columns`]: to add to that
+    columns: np.ndarray  # the first is the intercept
 
 
-def term_slices(sizes: Sequence[int]) -> list[slice]:
-    """Each feature's terms."""
-    return [slice(s, s + size) for s, size in zip(term_starts(sizes), sizes, strict=False)]
+class ThinAds(msgspec.Struct, frozen=True):
+    """Ads with too few rows for coefficients of their own: the general network's, moved."""
+
+    intercept: np.ndarray  # [ad, stage]: to add
+    spread: np.ndarray  # [ad, stage]: the intercept's own error, as a share of a new ad's
 
 
-def curve_basis(placements: Sequence[Placement]) -> Floats:
-    """The smooth curve's regressors, [placement, 4]: ln k, ln n, k - 1 and ln k · ln n."""
-    n, k = np.array(placements, np.float64).reshape(-1, 2).T
-    return np.column_stack([np.log(k), np.log(n), k - 1, np.log(k) * np.log(n)])
+class Attributes(msgspec.Struct, frozen=True):
+    """What each state of each attribute adds to the general network, for an ad that is new."""
 
-
-class Effects(msgspec.Struct, frozen=True):
-    """Levels and feature effects, [row, stage, term], and how uncertain they are."""
-
-    mean: np.ndarray  # effects average zero over the audience, and are zero where there is no edge
-    own_sd: np.ndarray  # error that is the row's alone
-    shared_sd: np.ndarray  # error that all rows make together
-    pull: np.ndarray  # how far the level must fall if this term rises, for the row's data to fit
+    features: tuple[Feature, ...]
+    effects: np.ndarray  # [state, stage, the intercept and each label]
+    errors: np.ndarray  # [state, draw, stage]: of the intercept
 
 
 class Interactions(msgspec.Struct, frozen=True):
@@ -56,7 +52,8 @@ class Interactions(msgspec.Struct, frozen=True):
 
     where: np.ndarray  # [.., 4]: row, stage, first feature, second feature; sorted by row
     table: np.ndarray  # [.., first's label, second's label], padded with zeros
-    sd: np.ndarray  # like `table`: one standard error, which moves the whole table together
+    shape: np.ndarray  # like `table`: how it moves with a unit of error
+    errors: np.ndarray  # [.., draw]
     inside: np.ndarray  # [.., 2, label]: the labels of the likeliest rule behind the table
     jump: np.ndarray  # that rule's jump in log-odds
     chance: np.ndarray  # the probability that there is a rule on these two features
@@ -68,68 +65,93 @@ class Interactions(msgspec.Struct, frozen=True):
         return first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner), owner
 
 
-class PlacementEffects(msgspec.Struct, frozen=True):
-    """The first stage's effect of placement: a curve, a shared offset, and each row's own."""
+class Placements(msgspec.Struct, frozen=True):
+    """The placements that were logged, or stated by an expert."""
 
-    known: tuple[Placement, ...]  # logged, or stated by an expert
+    known: tuple[Placement, ...]
     shares: np.ndarray  # [known]: of impressions
-    shared: np.ndarray  # [4 + known]: the curve's coefficients, then the offsets from it
-    shared_root: np.ndarray  # root @ root.T is the covariance of `shared`
-    own: np.ndarray  # [row, known]
-    own_sd: np.ndarray  # [row, known]
-    carry: np.ndarray  # [row, known]: the share of an error in `shared` that the row inherits
-    pull: np.ndarray  # [row, known], as in Effects
+    pivot: float = 0.0  # the ln k at which a steeper curve meets the usual one
 
     def locate(self, placements: Sequence[Placement]) -> Ints:
-        """Each placement's index in `known`, or -1."""
+        """Each placement's index in `known`, or else the index past its end."""
         index = {placement: i for i, placement in enumerate(self.known)}
-        return np.array([index.get(placement, -1) for placement in placements], np.intp)
+        return np.array([index.get(placement, len(index)) for placement in placements], np.intp)
 
-    def at(self, rows: Ints, placements: Sequence[Placement]) -> Floats:
-        """Log-odds, [placement, row]. A placement that is not known lies on the curve."""
-        curve, offsets = np.split(self.shared, [4])
-        index = self.locate(placements)
-        beyond_curve = np.pad(offsets + self.own[rows], ((0, 0), (0, 1)))[:, index]
-        return (curve_basis(placements) @ curve + beyond_curve).T
+
+class SignalTables(msgspec.Struct, frozen=True):
+    """P(signal | ad, up to two features), by which an unknown signal is summed over."""
+
+    parents: tuple[tuple[int, ...], ...] = ()
+    tables: tuple[np.ndarray, ...] = ()  # per signal: [a new ad and then each ad, *parents, state]
+
+    def of(self, ads: Ints) -> list[Floats]:
+        """The tables of these ads. They are stored rounded, so each is made to sum to 1."""
+        tables = (table[ads].astype(np.float64) for table in self.tables)
+        return [table / table.sum(axis=-1, keepdims=True) for table in tables]
 
 
 class Edges(msgspec.Struct, frozen=True):
-    """The edges from features to stages, [row, stage, feature]."""
+    """The edges from features and signals to stages, [row, stage, node]."""
 
     present: np.ndarray
     own: np.ndarray  # the row departs from the general network here
     strength: np.ndarray  # root mean square effect over the audience, in log-odds
 
 
-class Parameters(msgspec.Struct, frozen=True):
+class Parameters(msgspec.Struct, frozen=True, dict=True):
     """Every network of a model."""
 
     stages: tuple[str, ...]
     features: tuple[Feature, ...]
+    signals: tuple[Feature, ...]
+    page: str | None  # the feature that names the page
     ignored: tuple[str, ...]  # columns left out or barred: a query may give them, to no effect
-    ads: tuple[str, ...]  # the logged ads
-    kin: tuple[Kin, ...]
-    audience: Audience
-    label_shares: np.ndarray  # [term]: each label's share of the audience; 1 for the level
+    ads: tuple[str, ...]  # the logged ads: those with a row, in order, and then the thin ones
+    groups: tuple[Group, ...]  # each has a row, which its new ads start from
     events: np.ndarray  # [ad, 1 + stage]: impressions, then each stage's yeses
-    effects: Effects
+    audience: Audience
+    signal_tables: SignalTables
+    shares: np.ndarray  # [column]: each state's share of the audience; 1 for the intercept
+    placement: Placements
+    coefficients: np.ndarray  # [row, stage, column]: zero where there is no edge
+    errors: Errors
+    thin: ThinAds
+    attributes: Attributes
     interactions: Interactions
-    placement: PlacementEffects
     edges: Edges
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The last axis of the coefficients."""
+        return Columns(self.features, self.signals, len(self.placement.known))
+
+    @property
+    def modelled(self) -> int:
+        """How many of `ads` have a row."""
+        return len(self.ads) - len(self.thin.intercept)
 
     def __post_init__(self) -> None:
         # Compiled code does not check its indexes, so a file must not be able to mislead it.
         sizes = tuple(len(feature.labels) for feature in self.features)
-        rows, stages = 1 + len(self.ads) + len(self.kin), len(self.stages)
-        where, table = self.interactions.where, self.interactions.table
+        rows, stages = 1 + self.modelled + len(self.groups), len(self.stages)
+        where, table, signals = self.interactions.where, self.interactions.table, self.signal_tables
+        draws = len(self.errors.shared)
         fits = (
             self.audience.sizes == sizes
-            and self.effects.mean.shape == (rows, stages, 1 + sum(sizes))
-            and self.edges.present.shape == (rows, stages, len(sizes))
-            and self.placement.own.shape == (rows, len(self.placement.known))
+            and self.coefficients.shape == (rows, stages, self.columns.width)
+            and self.errors.shared.shape == (draws, stages, self.columns.width)
+            and self.errors.own.shape == (rows, draws, stages, len(self.errors.columns))
+            and self.edges.present.shape == (rows, stages, len(sizes) + len(self.signals))
             and where.shape == (len(table), 4)
             and ((where >= 0) & (where < (rows, stages, len(sizes), len(sizes)))).all()
             and all(sizes[f] <= min(table.shape[1:]) for f in np.unique(where[:, 2:]))
+            and all(len(of) <= 2 and set(of) <= set(range(len(sizes))) for of in signals.parents)
+            and all(len(signal.knots) <= len(signal.labels) for signal in self.signals)
+            and [table.shape for table in signals.tables]
+            == [
+                (1 + len(self.ads), *(sizes[f] for f in parents), len(signal.labels))
+                for signal, parents in zip(self.signals, signals.parents, strict=True)
+            ]
         )
         if not fits:
             raise ValueError("its arrays do not fit each other")

@@ -12,7 +12,6 @@ from bnads.core.features import UNKNOWN
 from bnads.core.forecast import Forecaster, Uncertain, interval
 from bnads.core.labels import BLANK
 from bnads.model import Model
-from bnads.network.parameters import term_slices
 from bnads.slates import Policy, Slate
 from bnads.slates.valuation import placed_chances
 
@@ -78,14 +77,7 @@ class Traffic:
     @cached_property
     def logged(self) -> Floats:
         """Each catalog ad's impressions in the fitted log."""
-        networks, events = self.model.networks, self.model.content.parameters.events
-        return np.array(
-            [
-                0 if networks.is_new(ad) else events[networks.row(ad) - 1, 0]
-                for ad in self.model.catalog
-            ],
-            np.float64,
-        )
+        return np.array([self.model.networks.events(ad)[0] for ad in self.model.catalog])
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -117,7 +109,7 @@ class Traffic:
     def segments(self) -> dict[str, list[Segment]]:
         """The features that move revenue most, and the segments that each makes."""
         rows = np.array([self.model.networks.row(ad) for ad in self.model.catalog], np.intp)
-        strength = self.model.content.parameters.edges.strength[rows]
+        strength = self.model.content.parameters.edges.strength[rows, :, : len(self.model.features)]
         weights = self.revenues @ (strength**2).sum(axis=1)
         main = np.argsort(-weights, kind="stable")[:_SEGMENT_FEATURES]
         return {self.model.features[i].name: self._segments_by(i) for i in main if weights[i] > 0}
@@ -130,7 +122,7 @@ class Traffic:
     def _segments_by(self, index: int) -> list[Segment]:
         """A feature's common labels: bins in their order, and others by revenue."""
         parameters, feature = self.model.content.parameters, self.model.features[index]
-        shares = parameters.label_shares[term_slices(parameters.audience.sizes)[index]]
+        shares = parameters.shares[parameters.columns.features[index]]
         common = np.argsort(-shares, kind="stable")[:_SEGMENT_LABELS]
         segments = [
             Segment(label, shares[state], self.best({feature.name: label}))

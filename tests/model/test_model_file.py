@@ -61,7 +61,7 @@ def test_counts_come_from_the_file_that_was_loaded_even_once_it_is_gone(sample_m
         (lambda data: b"", "not a bnads model"),
         (lambda data: b"ad,click\n", "not a bnads model"),
         (lambda data: data[: len(data) // 2], "damaged or cut off"),
-        (lambda data: data[:3000] + bytes(50) + data[3050:], "damaged or cut off"),
+        (lambda data: data[:3000] + b"x" * 50 + data[3050:], "damaged or cut off"),
     ],
 )
 def test_a_damaged_file_exits_2_with_the_cause(cli, sample_model_file, tmp_path, damage, cause):

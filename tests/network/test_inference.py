@@ -110,7 +110,7 @@ def test_past_the_work_limit_the_answer_is_sampled_and_says_so(monkeypatch):
 
 
 def test_full_tables_past_the_limit_are_refused_with_the_way_out(monkeypatch):
-    monkeypatch.setattr("bnads.network.export.MAX_TABLE_CELLS", 20)
+    monkeypatch.setattr("bnads.network.tables.MAX_TABLE_CELLS", 20)
     model = fitted("dense")
     with pytest.raises(bnads.LimitError, match="given="):
         model.network("ad1")

@@ -1,0 +1,63 @@
+"""A history's features and signals as states, with rare labels pooled."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bnads.core.arrays import Bools, Floats, sums
+from bnads.core.features import Feature
+from bnads.core.labels import BLANK, OTHER, as_number, bin_labels, fold, is_masked, is_rare, masked
+from bnads.core.limits import MAX_LABELS
+from bnads.logs.arrays import factorize
+from bnads.logs.layout import FeatureSpec
+
+
+class Coded(NamedTuple):
+    """One column. A stray row holds a value that is too rare to learn from, even when pooled."""
+
+    feature: Feature
+    codes: np.ndarray  # [row]
+    stray: Bools  # [row]
+
+
+def code_column(
+    spec: FeatureSpec, column: pl.Series, requests: Floats, stated: tuple[str, ...] = ()
+) -> Coded:
+    """`requests` is each row's share of a request. An expert's `stated` labels come first."""
+    if spec.knots:
+        return _code_numbers(spec, column, requests)
+    seen, code = factorize(column)
+    weights, total = sums(code, requests, len(seen)), requests.sum()
+    fixed = bin_labels(spec.edges) if spec.edges else stated
+    state = {key: index for index, x in enumerate(fixed) for key in (fold(x), masked(x))}
+    free = [(-w, x) for x, w in zip(seen, weights.tolist(), strict=True) if fold(x) not in state]
+    named = [
+        label
+        for weight, label in sorted(free)
+        if not (label == OTHER or is_masked(label) or (label == BLANK and is_rare(-weight, total)))
+    ]
+    labels = [*fixed, *sorted(named[: MAX_LABELS - 1 - len(fixed)], key=_natural)]
+    state |= {fold(label): index for index, label in enumerate(labels)}
+    states = np.array([state.get(fold(label), len(labels)) for label in seen], np.uint8)
+    pooled = states == len(labels)
+    stray = pooled & is_rare(weights[pooled].sum(), total)
+    tokens = sorted(
+        x for x, is_pooled in zip(seen, pooled, strict=True) if is_pooled and x != OTHER
+    )
+    labels += [OTHER] * bool((pooled & ~stray).any())
+    feature = Feature(spec.name, tuple(labels), spec.edges, tuple(tokens))
+    return Coded(feature, (states * ~stray)[code], stray[code])
+
+
+def _code_numbers(spec: FeatureSpec, column: pl.Series, requests: Floats) -> Coded:
+    codes = np.interp(column.to_numpy(), spec.knots, range(len(spec.knots)))
+    blank, labels = np.isnan(codes), [f"{knot:.12g}" for knot in spec.knots]
+    if blank.any() and not is_rare(requests[blank].sum(), requests.sum()):
+        codes[blank], labels = len(labels), [*labels, BLANK]
+    return Coded(Feature(spec.name, tuple(labels), knots=spec.knots), codes, np.isnan(codes))
+
+
+def _natural(label: str) -> tuple[bool, float, str]:
+    number = as_number(label)
+    return number is None, number or 0.0, fold(label)
