@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from bnads.core.placements import Placement
     from bnads.core.signals import GivenSignals
     from bnads.slates.explanation import Explanation
-    from bnads.slates.solve import Solved
 
 
 class Planner:
@@ -70,6 +69,7 @@ class Planner:
             for scope in self.router.scopes
             if PlainPath.serves(scope)
         }
+        self._pageless = None if pages else self._plain.get(self._general)  # It needs no routing.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Planner, (self.forecaster, self.catalog, self.policy, self.sizes, self.pages)
@@ -86,8 +86,12 @@ class Planner:
     ) -> Slate:
         """The slate to show one visitor. `seed` matters only to a policy that explores."""
         if candidates is None and bids is None and signals is None and optimizer == "entropic":
-            routed, scope, notices = self.router.route(given)
-            if (plain := self._plain.get(scope)) and (slate := plain.slate(routed, notices)):
+            plain, routed = self._pageless, given
+            notices: tuple[str, ...] = ()
+            if plain is None or routed is None:
+                routed, scope, notices = self.router.route(given)
+                plain = self._plain.get(scope)
+            if plain is not None and (slate := plain.slate(routed, notices)) is not None:
                 return slate
         request = self.request(given, optimizer, candidates, bids, signals)
         best = request.best()
@@ -97,6 +101,11 @@ class Planner:
         out = np.column_stack([served.totals, served.ads])
         propensities = tuple(served.propensities[served.ads >= 0].tolist())
         return slate_of(request, best._replace(out=out), served.explored.item(), propensities)
+
+    def best(self, given: Given | None = None, *, optimizer: str = "entropic") -> Slate:
+        """The best slate for one visitor, even under a policy that explores."""
+        request = self.request(given, optimizer)
+        return slate_of(request, request.best())
 
     def revenue(
         self,
@@ -183,19 +192,14 @@ class Planner:
         given, scope, of_page = self.router.route(given)
         visitor, notices = self.router.encode(given)
         mask, said = candidate_mask(self.catalog, candidates), self._signals.read(signals)
-        pool = scope.pool if candidates is None else scope.pool_of(mask)
+        named = candidates is not None
+        pool = scope.pool_of(mask) if named else scope.pool
         eligible = mask & scope.eligibility.eligible(given, said.values)
         prices, codes = bids_with(self.catalog, bids)[pool.ads], said.codes_of(pool.ads)
         problem = Problem(
             visitor, eligible[pool.ads][None], prices[None], None if codes is None else codes[None]
         )
         notices += of_page + said.notices
-        return Request(scope, {**given}, said.values, mask, notices, pool, problem, optimizer)
-
-    def best(self, request: Request) -> Solved | None:
-        """The optimizer's answer to a request; None if no ad may be shown."""
-        return request.best()
-
-    def slate_of(self, request: Request, best: Solved | None) -> Slate:
-        """An optimizer's answer as a `Slate`."""
-        return slate_of(request, best)
+        return Request(
+            scope, {**given}, said.values, mask, named, notices, pool, problem, optimizer
+        )

@@ -13,7 +13,9 @@ import numpy as np
 from bnads.core.arrays import Floats
 from bnads.core.errors import listed
 from bnads.core.text import money, percent
+from bnads.slates.matrix import FEW_ADS
 from bnads.slates.optimizers.caps import room_left
+from bnads.slates.scope import OFF_PAGE
 from bnads.slates.slate import Slate
 from bnads.slates.solve import Request, Solved
 
@@ -42,20 +44,24 @@ def slate_of(
 
 
 def refusals(request: Request) -> dict[int, str]:
-    """Why each ad that no bid could get in is out. The plainest cause wins."""
+    """Why each ad that no bid could get in is out. The plainest cause wins.
+
+    Of a large catalog, only the candidates and the pinned ads are listed.
+    """
     scope, pool, problem, reasons = request.scope, request.pool, request.problem, {}
     if (floor := scope.policy.min_approval) and len(pool.ads):
         approval = pool.matrix.approval(problem.visitors, problem.offers())[0]
         for ad, chance in zip(pool.ads.tolist(), approval.tolist(), strict=True):
             if chance < floor:
                 reasons[ad] = f"approval chance {percent(chance)} is under {percent(floor)}"
-    reasons |= scope.eligibility.refusals(request.given, request.offered)
-    reasons |= dict.fromkeys(np.flatnonzero(~scope.on_page).tolist(), "not shown on this page")
-    return reasons | dict.fromkeys(np.flatnonzero(~request.candidates).tolist(), "not a candidate")
+    reasons |= scope.eligibility.refusals(request.given, request.offered, request.candidates)
+    others = np.flatnonzero(~request.candidates) if len(scope.catalog) <= FEW_ADS else scope.pinned
+    reasons |= dict.fromkeys(_off_page(request), "not shown on this page")
+    return reasons | dict.fromkeys(others[~request.candidates[others]].tolist(), "not a candidate")
 
 
 def losses(request: Request, slate: Slate) -> dict[int, str]:
-    """Why each ad of the pool that is not in `slate` is out."""
+    """Why each candidate on the page that is not in `slate` is out."""
     pool, sizes, constraints = request.pool, request.scope.sizes, request.pool.constraints
     shown, groups = [pool.names.index(name) for name in slate.ads], constraints.groups
     full = room_left(np.array(shown, np.intp), groups, constraints.caps) <= 0
@@ -66,7 +72,7 @@ def losses(request: Request, slate: Slate) -> dict[int, str]:
         otherwise = "every position is pinned"
     most = top_chances(request) * request.problem.bids[0]
     reasons = {}
-    for ad in sorted(set(range(len(pool.ads))) - set(shown)):
+    for ad in sorted(set(np.flatnonzero(request.candidates[pool.ads]).tolist()) - set(shown)):
         group, reason = max(groups[:, ad], key=full.__getitem__), otherwise
         if most[ad] < (floor := constraints.policy.min_revenue):
             reason = f"earns at most {money(most[ad])}, under min_revenue {money(floor)}"
@@ -85,10 +91,16 @@ def top_chances(request: Request) -> Floats:
     return request.pool.matrix.forecast()(problem.visitors, problem.offers())[0].max(axis=0)
 
 
+def _off_page(request: Request) -> list[int]:
+    return np.flatnonzero(request.candidates & ~request.scope.on_page).tolist()
+
+
 def _slate_notices(request: Request, slate: Slate) -> Iterator[str]:
-    """Ads held back by a missing value, pins not kept, and why a slate is short."""
+    """Ads held back by the page or a missing value, pins not kept, and why a slate is short."""
     scope, eligibility = request.scope, request.scope.eligibility
     yield from eligibility.notices
+    if request.named and (off := _off_page(request)):
+        yield OFF_PAGE.format(listed(scope.catalog.names[ad] for ad in off))
     if eligibility.gates:
         candidates = request.candidates & scope.on_page
         yield from eligibility.unknowns(request.given, request.offered, candidates)
@@ -109,7 +121,8 @@ def _why_short(request: Request, slate: Slate) -> str:
         by_cause.setdefault(cause, []).append(request.scope.catalog.names[ad])
     commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
     causes = [f"{cause} ({listed(ads, 3)})" for cause, ads in commonest]
-    why = f"The others: {listed(causes, 5)}." if causes else "The catalog has no others."
+    source = "The request" if request.named else "The catalog"
+    why = f"The others: {listed(causes, 5)}." if causes else f"{source} has no others."
     wanted = request.scope.sizes[0]
     count = f"Only {len(slate.ads)} of the {wanted} ads wanted" if slate.ads else "No ad"
     return f"{count} may be shown. {why}"

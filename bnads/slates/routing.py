@@ -11,7 +11,7 @@ from bnads.core.errors import PolicyError, QueryError, listed, unknown_name
 from bnads.core.features import UNKNOWN, Feature, Vocabulary
 from bnads.core.labels import fold
 from bnads.slates.rules.eligibility import ad_index, key_of
-from bnads.slates.rules.policy import PAGE_ADS, Policy, naming_page
+from bnads.slates.rules.policy import EVERY_AD, PAGE_ADS, Policy, naming_page
 from bnads.slates.scope import Scope
 
 if TYPE_CHECKING:
@@ -115,8 +115,8 @@ class Router:
         for page, on_page in zip(pages.pages, _default_ads(pages, catalog), strict=True):
             with naming_page(page.name):
                 if (names := policy.ads_on(page.name)) is not None:
-                    on_page = np.zeros(len(catalog), bool)
-                    on_page[[ad_index(catalog, name, PAGE_ADS) for name in names]] = True
+                    on_page = np.full(len(catalog), EVERY_AD in names)
+                    on_page[[ad_index(catalog, n, PAGE_ADS) for n in names if n != EVERY_AD]] = True
                 scope = Scope(
                     self.forecaster, catalog, policy.on_page(page.name), page.sizes, on_page
                 )

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from bnads.core.forecast import Forecaster
     from bnads.slates.rules.policy import Policy
 
+OFF_PAGE = (
+    "Candidates that their page does not show are left out: {}. "
+    "A policy lists a page's ads under `ads` in [pages.NAME]."
+)
 _POOLS = 64  # lists of candidates kept prepared
 
 
@@ -43,7 +47,8 @@ class Scope:
                 f"{listed(forecaster.stages)}."
             )
         self.on_page = np.ones(len(catalog), bool) if on_page is None else on_page.copy()
-        self.on_page[self._constraints.pinned] = True
+        self.pinned = self._constraints.pinned
+        self.on_page[self.pinned] = True
         self.ad_count = int(self.on_page.sum())
         self.cells = self.ad_count * cells_an_ad(policy, self.sizes)  # of a decision among all
         self.narrows = self.ad_count > FEW_ADS  # whether candidates get a forecast of their own

@@ -39,6 +39,7 @@ class Request(NamedTuple):
     given: dict[str, Any]
     offered: Offered
     candidates: Bools  # over the catalog
+    named: bool  # whether the caller listed them
     notices: tuple[str, ...]
     pool: Pool
     problem: Problem

@@ -116,8 +116,7 @@ class Traffic:
 
     def best(self, given: dict[str, str]) -> Slate:
         """The best slate for a visitor, never one that explores."""
-        request = self.planner.request(given, self.optimizer, None, None)
-        return self.planner.slate_of(request, self.planner.best(request))
+        return self.planner.best(given, optimizer=self.optimizer)
 
     def _segments_by(self, index: int) -> list[Segment]:
         """A feature's common labels: bins in their order, and others by revenue."""

@@ -66,6 +66,17 @@ def test_explain_says_that_an_ad_is_out_because_of_the_page():
     assert {out.entry_bid for out in left_out if out.ad in off} == {None}
 
 
+def test_a_candidate_that_the_page_does_not_show_is_named_until_the_policy_lets_it_in():
+    ads, visitors = ["miles", "zero"], pl.DataFrame({"request": [1], "page": ["home"]})
+    offers = pl.DataFrame({"request": [1, 1], "ad": ads})
+    slate = paged().slate({"page": "home"}, candidates=ads)
+    assert slate.ads == ("miles",)
+    assert "does not show are left out: zero." in slate.notices[0]
+    assert paged().slates(visitors, candidates=offers).notices == slate.notices
+    open_to_all = paged(Policy(pages={"home": {"ads": ["*"]}}))
+    assert open_to_all.slate({"page": "home"}, candidates=["zero"]).ads == ("zero",)
+
+
 def test_a_pages_settings_replace_the_policys_there_and_nowhere_else(tmp_path):
     path = tmp_path / "policy.toml"
     path.write_text(

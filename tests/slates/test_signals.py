@@ -143,6 +143,7 @@ def test_the_work_follows_the_candidates_and_not_the_catalog():
     table = planner.slates(pl.DataFrame({"request": [0]}), candidates=offers_of([signals]))
     assert table.totals == approx([slate.total])
     assert max(planner.forecaster.widths) == 10
+    assert {out.ad for out in planner.explain(**asked).left_out} == signals.keys() - set(slate.ads)
 
 
 def test_an_explored_slate_is_valued_among_its_own_neighbours():

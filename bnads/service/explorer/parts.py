@@ -30,6 +30,8 @@ class WhatIf(RevenueQuestion, frozen=True):
 def controls(serving: Serving, _question: WhatIf) -> str:
     """A control for each feature, the slate's size and the bids."""
     model, ruled = serving.model, {fold(name): name for name in serving.policy.features}
+    for name in model.forecaster.signals.names:  # Those are each ad's own, not the visitor's.
+        ruled.pop(fold(name), None)
     choices = {}
     for feature in model.features:
         exact = ruled.pop(fold(feature.name), None) and feature.edges  # A rule needs the number.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -40,10 +40,14 @@ class Gate:
 
     def __init__(self, name: str, ad_count: int, *, of_request: bool, of_offer: bool) -> None:
         self.name, self.of_request, self.of_offer = name, of_request, of_offer
-        self.guarded: dict[Condition, list[int]] = {}
+        self.guarded: dict[Condition, Ints] = {}
         self._ad_count = ad_count
         self.verdicts = lru_cache(4096, typed=True)(self._verdicts)
         self.passed = lru_cache(256)(self._passed)
+
+    def guard(self, condition: Condition, ads: Sequence[int]) -> None:
+        """Put one more condition on these ads."""
+        self.guarded[condition] = np.append(self.guarded.get(condition, []), ads).astype(np.intp)
 
     def of_visitors(self, table: pl.DataFrame) -> tuple[Ints, Bools]:
         """`classify` for a table of visitors, which cannot give a signal of the model."""
@@ -89,7 +93,7 @@ class Eligibility:
             for name, condition in rule.items():
                 if fold(name) not in self.gates:
                     self.gates[fold(name)] = _gate(name, len(catalog), forecaster)
-                self.gates[fold(name)].guarded.setdefault(condition, []).extend(ads)
+                self.gates[fold(name)].guard(condition, ads)
         self.notices = tuple(self._unseen_labels(forecaster))
 
     def eligible(self, given: Given, offered: Offered) -> Bools:
@@ -106,13 +110,13 @@ class Eligibility:
         """A key that is equal for visitors whom the rules cannot tell apart, signals aside."""
         return tuple(shared for _, shared, _ in self._verdicts(given, {}))
 
-    def refusals(self, given: Given, offered: Offered) -> dict[int, str]:
-        """Why each ad that the visitor may not be shown is refused."""
+    def refusals(self, given: Given, offered: Offered, among: Bools) -> dict[int, str]:
+        """Why each of these ads that the visitor may not be shown is refused."""
         return {
             ad: f"needs {gate.name} {condition}"
             + (", which is not known" if verdict is None else "")
-            for ad, gate, condition, verdict in self._failures(given, offered)
-        } | dict.fromkeys(np.flatnonzero(self.excluded).tolist(), "excluded")
+            for ad, gate, condition, verdict in self._failures(given, offered, among)
+        } | dict.fromkeys(np.flatnonzero(self.excluded & among).tolist(), "excluded")
 
     def table_notices(self, visitors: pl.DataFrame, offers: pl.DataFrame | None) -> Iterator[str]:
         """Notices of the rules, and of the names that they read and the tables lack."""
@@ -130,19 +134,19 @@ class Eligibility:
     def unknowns(self, given: Given, offered: Offered, candidates: Bools) -> Iterator[str]:
         """Notices of the candidates held back because a value is missing."""
         held: dict[str, set[int]] = {}
-        for ad, gate, _, verdict in self._failures(given, offered):
-            if verdict is None and candidates[ad]:
+        for ad, gate, _, verdict in self._failures(given, offered, candidates):
+            if verdict is None:
                 held.setdefault(gate.name, set()).add(ad)
         for name, ads in held.items():
             names = listed(self._catalog.names[ad] for ad in sorted(ads))
             yield f"{name} is not known, so ads with a rule on it are not shown: {names}."
 
     def _failures(
-        self, given: Given, offered: Offered
+        self, given: Given, offered: Offered, among: Bools
     ) -> Iterator[tuple[int, Gate, Condition, bool | None]]:
         for gate, shared, own in self._verdicts(given, offered):
             for index, (condition, ads) in enumerate(gate.guarded.items()):
-                for ad in ads if own or not shared[index] else ():
+                for ad in ads[among[ads]].tolist() if own or not shared[index] else ():
                     if not (verdict := own.get(ad, shared)[index]):
                         yield ad, gate, condition, verdict
 

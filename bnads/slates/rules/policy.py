@@ -17,8 +17,7 @@ from bnads.core.labels import as_text, fold
 from bnads.core.limits import MAX_SLATE
 from bnads.slates.rules.conditions import Condition
 
-EVERY_AD = "*"  # in `eligible`, the conditions that a request must meet to be shown any ad
-
+EVERY_AD = "*"  # in place of an ad's name, in `eligible` and in a page's list of ads
 PAGE_ADS = "ads"  # in a page's settings, the list of its ads
 
 _Count = Annotated[int, Meta(ge=1)]
@@ -54,7 +53,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, repr_om
     min_approval: the least chance that an applicant is approved.
     thompson_share, random_share: shares of requests that get a slate chosen on a posterior draw,
         or a random legal one.
-    pages: {page: {setting: value}}, which replace these on that page; and "ads", its list of ads.
+    pages: {page: {setting: value}}, which replace these on that page; and "ads", its list of ads,
+        or ["*"] for all.
     """
 
     min_ads: int | None = None

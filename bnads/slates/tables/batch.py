@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from bnads.core.errors import QueryError
+from bnads.core.errors import QueryError, listed
 from bnads.core.features import UNKNOWN
 from bnads.core.labels import fold
 from bnads.core.placements import placements_of
@@ -20,6 +20,7 @@ from bnads.slates.exploration import Mix
 from bnads.slates.optimizers.additive import check_optimizer
 from bnads.slates.optimizers.workspace import OPEN
 from bnads.slates.requests import Bids, Seed, bids_with, candidate_mask, luck
+from bnads.slates.scope import OFF_PAGE
 from bnads.slates.signals import unknown_signals
 from bnads.slates.slate import Slates
 from bnads.slates.solve import Solved, solve
@@ -65,7 +66,7 @@ class Batch:
                 if self._offers is None
                 else OwnOffers(scope, table, self._visitors, rows, self._offers)
             )
-        self.notices = tuple(dict.fromkeys(notices))
+        self.notices = (*dict.fromkeys(notices), *self._off_page())
         _check_spelling(table, frame, router)
 
     def slates(self, seed: Seed) -> Slates:
@@ -133,6 +134,15 @@ class Batch:
         """Answers, each with the table's rows that it is for and their places in it."""
         for best in solve(*part.problem(kinds), self._optimizer):
             yield best, *part.members(kinds[best.rows])
+
+    def _off_page(self) -> Iterator[str]:
+        """A notice of the ads that are offered on a page that does not show them."""
+        router, offers = self._router, self._offers
+        if offers is not None and router.page_names:
+            on_page = np.array([scope.on_page for scope in router.scopes])
+            off = np.unique(offers.ads[~on_page[self._pages[offers.visitors], offers.ads]])
+            if len(off):
+                yield OFF_PAGE.format(listed(router.catalog.names[ad] for ad in off))
 
     def _shortfalls(self, ads: Ints, unproven: Bools) -> Iterator[str]:
         """Notices of visitors with no offers, of short slates and of unproven ones."""

@@ -28,7 +28,7 @@ class OfferTable:
         self.visitors = _visitor_rows(_ids(frame, "offers", "request"), visitors)
         names = _ids(frame, "offers", "ad")
         distinct = names.unique(maintain_order=True)
-        self.ads = _mapped(names, distinct, [catalog.index(name) for name in distinct])
+        self.ads = _mapped(names, distinct, [_index(catalog, name) for name in distinct])
         self.bids = _bids(frame, bids[self.ads])
         self.codes, self.notices = signals.encode_table(frame)
         keys = self.visitors * self._ad_count + self.ads
@@ -59,6 +59,15 @@ def members(groups: Ints, order: Ints, starts: Ints, counts: Ints) -> tuple[Ints
     places = np.repeat(np.arange(len(groups)), counts[groups])
     shifts = starts[groups] - (counts[groups].cumsum() - counts[groups])
     return order[np.arange(len(places)) + shifts[places]], places
+
+
+def _index(catalog: Catalog, name: str) -> int:
+    try:
+        return catalog.index(name)
+    except QueryError as error:
+        raise QueryError(
+            f"In the offers: {error} A new ad needs a row in the catalog (--ads, or with_ads)."
+        ) from None
 
 
 def _ids(table: pl.DataFrame, what: str, column: str) -> pl.Series:
