@@ -11,7 +11,8 @@ from bnads.core.arrays import Floats
 def learn(site: SiteRows, rows: pl.DataFrame, context: pl.DataFrame | None, stage: str) -> Predict:
     """Fit one stage on the logged rows that reached it."""
     labels = list(site.widths)
-    numbers = [*site.numbers, *site.signals, *site.attributes, "favour", "usual_favour", "day"]
+    numbers = [*site.numbers, *site.signals, *site.attributes, *site.bids]
+    numbers += ["favour", "usual_favour", "day"]
 
     def matrix(offers: pl.DataFrame, around: pl.DataFrame | None) -> Floats:
         columns = offers.select(*labels, *numbers)

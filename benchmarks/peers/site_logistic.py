@@ -42,8 +42,9 @@ def _offer_blocks(site: SiteRows, rows: pl.DataFrame) -> list[sparse.csr_array]:
     )
     days = hats(rows["day"].to_numpy(), np.linspace(0, max(site.log["day"].max(), 1), 4))
     by_attribute = 0.3 * (attributes[:, :, None] * numbers[:, None]).reshape(rows.height, -1)
+    hints = rows.select("favour", "usual_favour", *site.bids).to_numpy()
     return [
-        side_by_side(0.5 * basis, 0.5 * attributes, rows["favour", "usual_favour"].to_numpy()),
+        side_by_side(0.5 * basis, 0.5 * attributes, hints),
         2 * side_by_side(indicators(*ad), indicators(*category), 0.5 * indicators(*advertiser)),
         side_by_side(crossed(*category, basis), by_attribute),
         crossed(*ad, days),

@@ -35,6 +35,9 @@ class SiteRows:
 
     `favour` is how much the old ranker likes the ad for this visitor more than for others, and
     `usual_favour` how much it likes the ad. Candidates come on the log's last `day`.
+
+    A high bid tells of a low rate. So `bids` names a column for each stage: the log of the ad's
+    bid, less the mean of those paid on that stage, or 0 if it is paid on another.
     """
 
     def __init__(self, task: SiteTask) -> None:
@@ -43,6 +46,9 @@ class SiteRows:
         self.numbers = [name for name in features if name not in self.labels]
         self.signals = task.offers.drop("request", "ad").columns
         self.attributes = task.ads.drop(_CATALOG).columns
+        excess = pl.col("bid").log() - pl.col("bid").log().mean().over("pays_on")
+        bids = {f"bid_on_{stage}": excess * (pl.col("pays_on") == stage) for stage in task.stages}
+        self.bids, ads = list(bids), task.ads.with_columns(**bids)
 
         known = {name: task.ads[name].unique().sort() for name in ("advertiser", "category")}
         known |= {name: task.log[name].unique().sort() for name in self.labels}
@@ -52,7 +58,7 @@ class SiteRows:
         log = task.log.with_columns(day=(pl.col("time") - pl.min("time")).dt.total_days())
         offers = task.offers.join(task.visitors, on="request", maintain_order="left")
         self.log, self.candidates = (
-            rows.join(task.ads, on="ad", maintain_order="left").with_columns(codes)
+            rows.join(ads, on="ad", maintain_order="left").with_columns(codes)
             for rows in (log, offers.with_columns(day=log["day"].max()))
         )
         self.scores = {
