@@ -12,7 +12,13 @@ from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError
 from bnads.core.forecast import Forecaster
 from bnads.core.placements import Placement
-from bnads.evaluation.forecasts import RewardModel, Visitors, visitor_columns
+from bnads.evaluation.forecasts import (
+    Placed,
+    RewardModel,
+    Visitors,
+    logged_signals,
+    visitor_columns,
+)
 from bnads.evaluation.impressions import Impressions
 from bnads.evaluation.intervals import Z
 from bnads.evaluation.metrics import log_loss
@@ -53,11 +59,13 @@ class HoldoutScorer:
         self._listed, self._list_clicks = self._lists()
 
     def chances(self, forecaster: Forecaster) -> Floats:
-        """The chance of a click that a model gives each row, at the row's own placement."""
+        """The chance of a click that a model gives each row, with its own placement and signals."""
         rows = self._rows
         visitors, of_row = self._visitors(forecaster)
         reward_model = RewardModel(forecaster, self.ads, visitors)
-        return reward_model.chances(of_row, rows.ad, rows.placement, rows.placements, self._stage)
+        codes, _ = reward_model.encode(logged_signals(rows.frame, forecaster.signals))
+        shown = Placed.of_rows(rows, np.arange(len(of_row)), of_row)._replace(codes=codes)
+        return reward_model.chances(shown, self._stage)
 
     def scores(self, forecaster: Forecaster) -> Floats:
         """[list, ad]: the chance of a click on each ad, were it first in the usual slate."""

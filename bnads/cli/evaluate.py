@@ -1,5 +1,6 @@
 """`bnads evaluate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -17,6 +18,10 @@ Uniform = Annotated[
 FixedSlate = Annotated[
     str | None, Option(metavar="A,B", help="Evaluate this slate, shown to everyone.")
 ]
+Offers = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Each request's candidates: request, ad, any signals and bid."),
+]
 By = Annotated[
     str | None,
     Option(metavar="COLUMN", help="Also compare the arms of an A/B test by this column."),
@@ -27,6 +32,7 @@ By = Annotated[
 def evaluate(
     model: ModelFile,
     logs: Logs,
+    offers: Offers = None,
     policy: PolicyFile = None,
     min_ads: MinAds = None,
     max_ads: MaxAds = None,
@@ -54,6 +60,7 @@ def evaluate(
         result = bnads.evaluate(
             loaded,
             logs,
+            candidates=offers,
             policy="uniform" if uniform else rules,
             slate=names(slate),
             optimizer=optimizer,

@@ -10,13 +10,14 @@ import polars as pl
 
 from bnads.core.arrays import Bools, Floats, Ints
 from bnads.core.catalog import IMPRESSION, Catalog
+from bnads.core.distinct import distinct_rows
 from bnads.core.errors import InputError, listed, unknown_name
 from bnads.core.forecast import depths_of
-from bnads.core.labels import fold
+from bnads.core.labels import BLANK, fold
 from bnads.core.text import money, percent
 from bnads.learning.delays import trials
 from bnads.logs import Rows
-from bnads.logs.arrays import RowArrays
+from bnads.logs.arrays import RowArrays, factorize
 from bnads.logs.delays import count_delays
 
 _LEAST_MATURE = 0.1  # With fewer of its outcomes decided, an ad's earnings count as unknown.
@@ -33,11 +34,16 @@ def other_column(frame: pl.DataFrame, name: str) -> str:
 
 
 class Impressions(RowArrays):
-    """Rows, priced by a catalog, whose ads come first among `names`."""
+    """Rows, priced by a catalog, whose ads come first among `names`.
 
-    def __init__(self, rows: Rows, catalog: Catalog) -> None:
+    `bids`, [row], are for a log whose requests had bids of their own.
+    """
+
+    def __init__(self, rows: Rows, catalog: Catalog, bids: Floats | None = None) -> None:
         super().__init__(rows.frame, rows.layout.stages, catalog.names)
         self.rows, self.layout, self.catalog = rows, rows.layout, catalog
+        self._own_bids = bids is not None
+        self.bids = self._padded(catalog.bids.tolist())[self.ad] if bids is None else bids
 
     @cached_property
     def known_request(self) -> Ints | None:
@@ -53,6 +59,28 @@ class Impressions(RowArrays):
             return self.impressions / self.ad_count
         # A request may skip a position; and in a log with no positions each row stands alone.
         return 1 / np.minimum(np.bincount(self.request)[self.request], self.ad_count)
+
+    @cached_property
+    def slate(self) -> Ints:
+        """Each row's slate: its request, unless that holds several, as with no positions."""
+        rows = np.arange(self.frame.height)
+        if not self.frame["request"].count():
+            return rows
+        slate = distinct_rows(self.request, self.ad_count)[1]
+        apart = np.zeros(slate.max(initial=0) + 1, bool)
+        apart[slate[self.impressions != 1]] = True
+        for column in (self.position, self.ad):
+            apart[slate[pl.Series(slate * (int(column.max()) + 1) + column).is_duplicated()]] = True
+        if not apart.any():
+            return slate
+        return distinct_rows(slate, rows * apart[slate])[1]
+
+    @cached_property
+    def page(self) -> Ints:
+        """Each row's page, numbered from 0. A log with no pages is all one."""
+        if self.layout.page is None:
+            return np.zeros(self.frame.height, np.intp)
+        return factorize(self.frame[f"x:{self.layout.page}"].cast(pl.String).fill_null(BLANK))[1]
 
     @cached_property
     def decided(self) -> Floats:
@@ -99,8 +127,7 @@ class Impressions(RowArrays):
     @cached_property
     def price(self) -> Floats:
         """What a paid event is worth: the bid, and its share of the events still pending."""
-        bids = self._padded(self.catalog.bids.tolist())
-        return (self.priced * bids / np.maximum(self.seen, _LEAST_MATURE))[self.ad]
+        return self.bids * (self.priced / np.maximum(self.seen, _LEAST_MATURE))[self.ad]
 
     @cached_property
     def paid(self) -> Floats:
@@ -109,7 +136,7 @@ class Impressions(RowArrays):
 
     @cached_property
     def earned(self) -> Floats:
-        """Revenue at the catalog's bids, with pending outcomes turning out as decided ones did."""
+        """Revenue at `bids`, with pending outcomes turning out as decided ones did."""
         earned = self.price * self.paid
         if self.priced.all():
             return earned
@@ -148,8 +175,9 @@ class Impressions(RowArrays):
             )
         stated = self.frame["revenue"].to_numpy().sum()
         if stated and abs(decided.sum() - stated) > _REVENUE_GAP * abs(stated):
+            whose = "offers'" if self._own_bids else "catalog's"
             yield (
-                f"Both policies are valued at the catalog's bids, at which the log earned "
+                f"Both policies are valued at the {whose} bids, at which the log earned "
                 f"{money(decided.sum())}. Its own revenue column says {money(stated)}."
             )
         if unattributed := [s for s in self.stages if self.frame[f"unattributed:{s}"].any()]:

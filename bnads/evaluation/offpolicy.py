@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Unpack
 
 import numpy as np
 
-from bnads.core.arrays import Floats
+from bnads.core.arrays import Floats, Ints
 from bnads.core.forecast import Forecaster
 from bnads.core.progress import Progress, quiet
+from bnads.core.signals import Signals
 from bnads.evaluation import crossfit, verdict
 from bnads.evaluation.accuracy import ad_revenues, stage_fits
 from bnads.evaluation.arms import compare_arms, read_arms
+from bnads.evaluation.candidates import Candidates
 from bnads.evaluation.estimators import DEFAULT, ESTIMATORS, Sample
 from bnads.evaluation.impressions import Impressions
 from bnads.evaluation.intervals import Payments
 from bnads.evaluation.result import Evaluation, Valuation
-from bnads.evaluation.scoring import Part, Scores, Subject, Target, score
-from bnads.logs import LogKeywords, LogOptions, Rows, Sources, read_rows
+from bnads.evaluation.scoring import Part, Subject, Target, score
+from bnads.logs import LogKeywords, LogOptions, Rows, Source, Sources, read_rows
 from bnads.model import Model
 from bnads.slates import Policy
 
@@ -27,6 +29,7 @@ def evaluate(
     model: Subject,
     log: Sources | Rows,
     *,
+    candidates: Source | None = None,
     policy: Policy | Literal["uniform"] | None = None,
     slate: Iterable[str] | None = None,
     optimizer: str = "entropic",
@@ -35,6 +38,9 @@ def evaluate(
     **options: Unpack[LogKeywords],
 ) -> Evaluation:
     """What `model` would have earned on `log` under `policy`, and its lift over the logged policy.
+
+    `candidates` is a table or file of each request's offers: `request`, `ad`, any signals and
+    optionally `bid`. Without it, a model that has signals may only reorder the logged slates.
 
     `policy="uniform"` values random slates instead, and `slate` one fixed list of ads. `by` names
     the column that holds the arms of an A/B test. Rows that the model was fitted on are scored by
@@ -52,7 +58,14 @@ def evaluate(
     else:
         folds, parts = 0, [Part(np.arange(rows.frame.height), model, model.forecaster)]
     progress("choosing slates for the log's visitors")
-    return _evaluate(Impressions(rows, model.catalog), parts, target, by, folds)
+    priced, signals, offers = Impressions(rows, model.catalog), model.forecaster.signals, None
+    if candidates is not None:
+        offers = Candidates.read(
+            candidates, priced, signals, rows.layout.roles, options.get("decimal")
+        )
+        if "bid" in offers.table:
+            priced = Impressions(rows, model.catalog, offers.row_bids(priced))
+    return _evaluate(priced, parts, target, signals, offers, by, folds)
 
 
 def evaluate_rows(
@@ -60,27 +73,51 @@ def evaluate_rows(
 ) -> Evaluation:
     """`evaluate`, on rows in memory that neither `model` nor `reward_model` was fitted on.
 
-    `reward_model` is the reward model. Rival models that share one are compared on equal terms.
+    Rival models that share a `reward_model` are compared on equal terms.
     """
     parts = [Part(np.arange(rows.frame.height), model, reward_model)]
-    return _evaluate(Impressions(rows, model.catalog), parts, Target.of(model, policy), None, 0)
+    log = Impressions(rows, model.catalog)
+    return _evaluate(log, parts, Target.of(model, policy), reward_model.signals)
 
 
 def _evaluate(
-    log: Impressions, parts: Iterable[Part], target: Target, by: str | None, folds: int
+    log: Impressions,
+    parts: Sequence[Part],
+    target: Target,
+    signals: Signals,
+    candidates: Candidates | None = None,
+    by: str | None = None,
+    folds: int = 0,
 ) -> Evaluation:
     arms = None if by is None else read_arms(log, by)
-    scores = score(log, parts, target)
-    propensity, source = _propensities(log)
-    sample = _sample(log, scores, propensity)
-    unlogged = scores.plan.unlogged @ log.requests / (scores.plan.slots @ log.requests or 1)
+    if reordering := candidates is None and target.is_models and len(signals) > 0:
+        candidates = Candidates.shown(log, signals)
+    scores = score(log, parts, target, candidates)
+    propensity, source = _propensities(log, candidates, signals, scores.position)
+    plan = scores.plan
+    # An ad that cannot be valued is in no new slate, but it does stay in a reordered one.
+    weight = plan.chance / propensity * (log.priced[log.ad] | reordering)
+    sample = Sample(
+        _payments(log, scores.paid), log.requests, weight, plan.direct, plan.slots, log.ad
+    )
+    unlogged = plan.unlogged @ log.requests / (plan.slots @ log.requests or 1)
     missing = verdict.missing_support(sample, float(unlogged))
-    refusal = verdict.refusal(log, sample, missing)
+    refusal, cautions = verdict.refusal(log, sample, missing), [*verdict.cautions(sample, source)]
+    if candidates is None:
+        if len(signals) and source != "logged" and _confounded(log, signals):
+            refusal = verdict.CONFOUNDED
+    elif reordering:
+        moved = log.impressions[candidates.row[scores.position > 0]].sum() / log.impressions.sum()
+        refusal = verdict.reordering_refusal(1 - moved) or refusal
+        cautions = [*verdict.reordering_cautions(1 - moved)]
+    else:
+        cautions += candidates.notices
     estimates = {name: _valuation(sample, name, with_lift=not refusal) for name in ESTIMATORS}
     answer = estimates["direct" if refusal else DEFAULT]
     assert answer.value is not None and answer.interval is not None
     return Evaluation(
-        policy=target.words(log.catalog),
+        policy=target.words(log.catalog, reordering=reordering),
+        reordering=reordering,
         value=answer.value,
         interval=answer.interval,
         lift=answer.lift,
@@ -97,28 +134,49 @@ def _evaluate(
         folds=folds,
         estimates=tuple(estimates.values()),
         stages=stage_fits(log, scores.reach),
-        ads=ad_revenues(log, sample.payments),
+        ads=ad_revenues(
+            log, _payments(log, scores.reach[log.depth[log.ad], np.arange(len(log.ad))])
+        ),
         by=by,
         arms=compare_arms(log, sample.payments, *arms) if arms else (),
-        notices=(*verdict.cautions(sample, source), *log.notices(), *scores.notices),
+        notices=(*cautions, *log.notices(), *scores.notices),
     )
 
 
-def _propensities(log: Impressions) -> tuple[Floats, str]:
-    stated = log.frame["propensity"]
-    if not stated.has_nulls():
+def _propensities(
+    log: Impressions, candidates: Candidates | None, signals: Signals, position: Ints
+) -> tuple[Floats, str]:
+    """The logged policy's chance of each row, and where those chances came from."""
+    stated, reordering = log.frame["propensity"], candidates is not None and candidates.only_shown
+    if not stated.has_nulls() and not reordering:
         return stated.to_numpy(), "logged"
-    from bnads.evaluation.propensities import estimate_propensities  # It loads SciPy.
+    from bnads.evaluation import propensities, ranker  # They load SciPy.
 
-    filled = np.where(stated.is_null().to_numpy(), estimate_propensities(log), stated.to_numpy())
+    if candidates is None:
+        estimated = propensities.estimate_propensities(log)
+    else:
+        # A logged propensity includes the chance that the ad is shown at all. So once that is
+        # given, it is only a lower bound.
+        size = propensities.size_chances(log)
+        least = stated.fill_null(0).to_numpy() / size * reordering
+        estimated = ranker.position_chances(log, candidates, signals, position, least)
+        if reordering:
+            return estimated, "estimated"
+        estimated *= size
+    filled = np.where(stated.is_null().to_numpy(), estimated, stated.to_numpy())
     return filled, "partly estimated" if stated.count() else "estimated"
 
 
-def _sample(log: Impressions, scores: Scores, propensity: Floats) -> Sample:
-    chance = scores.reach[log.depth[log.ad], np.arange(len(log.ad))] * log.seen[log.ad]
-    payments = Payments(log.impressions, log.earned, log.price, chance, log.known_request)
-    weight = scores.plan.chance / propensity * log.priced[log.ad]
-    return Sample(payments, log.requests, weight, scores.plan.direct, scores.plan.slots, log.ad)
+def _confounded(log: Impressions, signals: Signals) -> bool:
+    """Whether the logged ranker went by signals, which estimates from features cannot allow for."""
+    from bnads.evaluation.ranker import ranks_by_signals
+
+    return ranks_by_signals(log, Candidates.shown(log, signals), signals)
+
+
+def _payments(log: Impressions, paid: Floats) -> Payments:
+    chance = paid * log.seen[log.ad]
+    return Payments(log.impressions, log.earned, log.price, chance, log.known_request)
 
 
 def _valuation(sample: Sample, estimator: str, *, with_lift: bool) -> Valuation:

@@ -2,13 +2,15 @@
 
     P(ad at nPk | visitor) = P(size n | visitor) x P(ad at position k | size n, visitor)
 
-Each factor is a plain frequency among visitors whom the old policy treated alike. A regression on
+Each factor is a frequency among a page's visitors whom the old policy treated alike. Regression on
 the features only sorts visitors into those strata, so the policy may follow any curve of that
 score, hard cut-offs included, and visitors who never saw an ad are not credited with a chance.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -26,16 +28,51 @@ _BLOCK = 1_000_000  # scores held at once
 
 def estimate_propensities(log: Impressions) -> Floats:
     """The chance, [row], that the logged policy shows that ad at that placement."""
-    design, visitor = _design(log)
-    size = np.unique(log.ad_count, return_inverse=True)[1]
-    traffic = _table(visitor, size, log.requests).toarray()  # requests, [visitor, size]
+    return _page_by_page(log, _placement_chances)
 
-    stratum, requests = _Bands(design, traffic, visitor, size, log.requests).strata()
-    size_chance = _frequency(stratum, log.requests, requests.sum(axis=1)[stratum])
 
+def size_chances(log: Impressions) -> Floats:
+    """The chance, [row], that the logged policy gives that visitor a slate of that size."""
+    return _page_by_page(log, _size_chances)
+
+
+def _page_by_page(
+    log: Impressions, estimate: Callable[[Impressions, "_Traffic"], Floats]
+) -> Floats:
+    """Pages have their own ads and sizes, so no frequency is shared between them."""
+    chances = np.empty(len(log.ad))
+    for page in range(log.page.max() + 1):
+        here = log.page == page
+        rows = replace(log.rows, frame=log.frame.filter(here))
+        part = log if here.all() else Impressions(rows, log.catalog)
+        chances[here] = estimate(part, _Traffic.of(part))
+    return chances
+
+
+class _Traffic(NamedTuple):
+    design: sparse.csr_array  # [visitor, label]
+    visitor: Ints  # [row]
+    size: Ints  # [row]: ranks among the log's sizes
+    requests: Floats  # [visitor, size]
+
+    @classmethod
+    def of(cls, log: Impressions) -> "_Traffic":
+        design, visitor = _design(log)
+        size = np.unique(log.ad_count, return_inverse=True)[1]
+        return cls(design, visitor, size, _table(visitor, size, log.requests).toarray())
+
+
+def _size_chances(log: Impressions, traffic: _Traffic) -> Floats:
+    design, visitor, size, by_visitor = traffic
+    stratum, requests = _Bands(design, by_visitor, visitor, size, log.requests).strata()
+    return _frequency(stratum, log.requests, requests.sum(axis=1)[stratum])
+
+
+def _placement_chances(log: Impressions, traffic: _Traffic) -> Floats:
+    design, visitor, size, by_visitor = traffic
     # Rankers put the ads that they favour on top, so a high position counts for more.
     favour = log.impressions / np.sqrt(log.position)
-    bands = _Bands(design, traffic, visitor, log.ad, favour)
+    bands = _Bands(design, by_visitor, visitor, log.ad, favour)
     placements = np.bincount(log.ad[distinct_rows(log.ad, log.placement)[0]])
     coarse, requests = bands.strata(placements)
     cell = distinct_rows(coarse, log.placement)[1]
@@ -44,7 +81,7 @@ def estimate_propensities(log: Impressions) -> Floats:
     fine, finely = bands.strata()
     chance *= _frequency(fine, favour, finely.sum(axis=1)[fine])
     chance /= _frequency(coarse, favour, requests.sum(axis=1)[coarse])
-    return size_chance * np.minimum(chance, 1)
+    return _size_chances(log, traffic) * np.minimum(chance, 1)
 
 
 class _Bands:

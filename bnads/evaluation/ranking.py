@@ -48,10 +48,10 @@ def accuracy(
     ranking: Ints, relevant: Bools, top: int, weights: Floats | None = None
 ) -> Accuracy | None:
     """Score `ranked` lists against `relevant` [list, item]; None when nothing is relevant."""
-    judged = relevant.any(1)
-    if not judged.any():
+    scored = relevant.any(1)
+    if not scored.any():
         return None
-    hits = np.take_along_axis(relevant[judged], ranking[judged], 1)
+    hits = np.take_along_axis(relevant[scored], ranking[scored], 1)
     top = min(top, hits.shape[1])
     ranks = np.arange(1, hits.shape[1] + 1)
     wanted, found = hits.sum(1), hits[:, :top].sum(1)
@@ -63,7 +63,7 @@ def accuracy(
         hits[:, :top] @ discount / discount.cumsum()[np.minimum(wanted, top) - 1],
         (hits * hits.cumsum(1)) @ (1 / ranks) / wanted,
     )
-    means = np.average(per_list, axis=1, weights=None if weights is None else weights[judged])
+    means = np.average(per_list, axis=1, weights=None if weights is None else weights[scored])
     return Accuracy(*means.tolist())
 
 

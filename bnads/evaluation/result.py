@@ -24,6 +24,11 @@ from bnads.evaluation.sections import (
 if TYPE_CHECKING:
     import pandas as pd
 
+REORDERING = (
+    "The log lacks the signals of the ads that were not shown, so this keeps each slate's ads and "
+    "size. To value choosing the ads too, give each request's candidates with --offers."
+)
+
 
 class Valuation(msgspec.Struct, frozen=True):
     """One estimator's revenue per request, and its lift. None is what the log cannot give."""
@@ -76,6 +81,7 @@ class Evaluation(Sectioned, frozen=True, kw_only=True):
     """
 
     policy: str  # in words
+    reordering: bool  # whether it could only reorder each logged slate, for want of the offers
     value: float  # revenue per request
     interval: Interval
     lift: float | None  # value / logged - 1
@@ -104,7 +110,10 @@ class Evaluation(Sectioned, frozen=True, kw_only=True):
 
     @property
     def headline(self) -> str:
-        """The answer in two sentences."""
+        """The answer in two sentences, and a third if it is only of reordering."""
+        return f"{self._answer()}\n{REORDERING}" if self.reordering else self._answer()
+
+    def _answer(self) -> str:
         logged = f"{money(self.logged)} per request"
         if self.refusal:
             return (

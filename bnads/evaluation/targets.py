@@ -11,7 +11,7 @@ import polars as pl
 from bnads.core.arrays import Bools, Floats, Ints, sums
 from bnads.core.forecast import Forecast
 from bnads.core.placements import Placement, placements_of
-from bnads.evaluation.forecasts import RewardModel
+from bnads.evaluation.forecasts import Placed, RewardModel
 from bnads.evaluation.impressions import Impressions
 from bnads.slates import Planner
 
@@ -54,64 +54,65 @@ class Question:
         return self._of_slates(np.tile(ads, (len(self.reward_model.visitors), 1)))
 
     def of_uniform(self) -> Plan:
-        """Every ad equally likely at every position, in slates of the sizes that the log has."""
-        ads = len(self.log.catalog)
-        sizes = np.bincount(np.minimum(self.log.ad_count, ads), self.log.requests)
-        placements = placements_of(np.flatnonzero(sizes).tolist())
-        chance = np.array([[sizes[n] / sizes.sum() / ads] * ads for n, _ in placements])
+        """Each of a page's ads equally likely at every position, in slates of the page's sizes."""
+        page = np.zeros(len(self.reward_model.visitors), np.intp)
+        page[self.visitor] = self.log.page[self.rows]
 
         def blocks() -> Iterator[Block]:
-            everyone = np.arange(len(self.reward_model.visitors))
-            for some in np.array_split(everyone, 1 + len(everyone) * chance.size // _BLOCK):
-                yield some, placements, np.broadcast_to(chance, (len(some), *chance.shape))
+            for index, (listed, shares) in enumerate(zip(*page_mix(self.log), strict=True)):
+                ads, here = np.count_nonzero(listed), np.flatnonzero(page == index)
+                sizes = np.bincount(np.minimum(np.arange(len(shares)), ads), shares)
+                placements = placements_of(np.flatnonzero(sizes).tolist())
+                chance = np.outer([sizes[n] / ads for n, _ in placements], listed)
+                for some in np.array_split(here, 1 + len(here) * chance.size // _BLOCK):
+                    if len(some) and placements:
+                        yield some, placements, np.broadcast_to(chance, (len(some), *chance.shape))
 
-        return self._of_chances(block for block in blocks() if len(block[0]))
+        return self._of_chances(blocks())
+
+    def plan_of(self, ads: Ints, slate: Ints, totals: Floats) -> Plan:
+        """For slates `ads`, [slate, position], that earn `totals`. Each row gets its `slate`."""
+        log, sizes = self.log, (ads >= 0).sum(axis=1)
+        shown_in, slot = np.nonzero(ads >= 0)
+        used = np.flatnonzero(np.bincount(sizes))
+        placement = (used.cumsum() - used)[np.searchsorted(used, sizes)][shown_in] + slot
+        missing = self._unlogged(placements_of(used.tolist()))[placement, ads[shown_in, slot]]
+        unlogged = np.bincount(shown_in, missing, len(ads))
+        there = ads[slate, np.minimum(log.position[self.rows], ads.shape[1]) - 1]
+        match = (sizes[slate] == log.ad_count[self.rows]) & (there == log.ad[self.rows])
+        return Plan(*np.array([match, totals[slate], sizes[slate], unlogged[slate]], float))
+
+    def logged(self, owner: Ints) -> "LoggedRows":
+        """The rows, to be looked up in chances that are given for each `owner`, [row]."""
+        return LoggedRows(self.log, self.rows, owner)
 
     def _of_slates(self, ads: Ints, totals: Floats | None = None) -> Plan:
         """For a target with one slate a visitor: ads [visitor, position], -1 where unused."""
-        log, visitor = self.log, self.visitor
-        sizes = (ads >= 0).sum(axis=1)
-        shown_to, slot = np.nonzero(ads >= 0)
-        shown = ads[shown_to, slot]
-        used = np.flatnonzero(np.bincount(sizes))
-        placements = placements_of(used.tolist())
-        placement = (used.cumsum() - used)[np.searchsorted(used, sizes)][shown_to] + slot
         if totals is None:
-            paid = self.reward_model.chances(shown_to, shown, placement, placements)
-            totals = sums(shown_to, paid * log.catalog.bids[shown], len(ads))
-        unlogged = np.bincount(shown_to, self._unlogged(placements)[placement, shown], len(ads))
-        there = ads[visitor, np.minimum(log.position[self.rows], ads.shape[1]) - 1]
-        match = (sizes[visitor] == log.ad_count[self.rows]) & (there == log.ad[self.rows])
-        return Plan(*np.array([match, totals[visitor], sizes[visitor], unlogged[visitor]], float))
+            placed = Placed.of_slates(ads, np.arange(len(ads)))
+            earned = self.reward_model.chances(placed) * self.log.catalog.bids[placed.ad]
+            totals = sums(placed.slate, earned, len(ads))
+        return self.plan_of(ads, self.visitor, totals)
 
     def _of_chances(self, blocks: Iterable[Block]) -> Plan:
         """For a target that draws its slates at random."""
         log, reward_model = self.log, self.reward_model
-        chance = np.zeros(len(self.rows))
+        chance, shown = np.zeros(len(self.rows)), self.logged(self.visitor)
         totals = np.zeros((3, len(reward_model.visitors)))
-        by_visitor = np.argsort(self.visitor, kind="stable")
-        count = np.bincount(self.visitor)
-        start = count.cumsum() - count
 
         @cache
-        def prepared(placements: tuple[Placement, ...]) -> tuple[Forecast, Bools, Ints]:
-            place = [placements.index(p) if p in placements else -1 for p in log.placements]
+        def prepared(placements: tuple[Placement, ...]) -> tuple[Forecast, Bools]:
             forecast = reward_model.forecaster.forecast(log.catalog.ads, placements)
-            return forecast, self._unlogged(placements), np.array(place)
+            return forecast, self._unlogged(placements)
 
-        for visitors, placements, chances in blocks:
-            forecast, unlogged, place = prepared(tuple(placements))
+        for block in blocks:
+            visitors, placements, chances = block
+            forecast, unlogged = prepared(tuple(placements))
             paid = np.einsum("vpa,vpa->va", chances, forecast(reward_model.visitors[visitors]))
             totals[0, visitors] += paid @ log.catalog.bids
             totals[1, visitors] += chances.sum(axis=(1, 2))
             totals[2, visitors] += chances[:, unlogged].sum(axis=1)
-            # Gather the logged rows of these visitors, and look each up in its visitor's chances.
-            owner = np.arange(len(visitors)).repeat(count[visitors])
-            rank = np.arange(len(owner)) - (count[visitors].cumsum() - count[visitors])[owner]
-            at = by_visitor[start[visitors][owner] + rank]
-            ad, placement = log.ad[self.rows[at]], place[log.placement[self.rows[at]]]
-            open_ = (ad < len(log.catalog)) & (placement >= 0)
-            chance[at[open_]] += chances[owner[open_], placement[open_], ad[open_]]
+            shown.add_chances(chance, block)
         return Plan(chance, *totals[:, self.visitor])
 
     def _unlogged(self, placements: Sequence[Placement]) -> Bools:
@@ -121,3 +122,37 @@ class Question:
         logged[log.placement, log.ad] = True
         place = [log.placements.index(p) if p in log.placements else -1 for p in placements]
         return ~(logged[place] & log.priced)[:, : len(log.catalog)]
+
+
+class LoggedRows:
+    """Some rows of a log, grouped by the visitor or request that owns each."""
+
+    def __init__(self, log: Impressions, rows: Ints, owner: Ints) -> None:
+        self._log, self._rows = log, rows
+        self._order, self._count = np.argsort(owner, kind="stable"), np.bincount(owner)
+        self._start = self._count.cumsum() - self._count
+
+    def add_chances(self, chance: Floats, block: Block) -> None:
+        """Add to `chance`, [row], the block's chance of each row's own ad and placement."""
+        log, (owners, placements, chances) = self._log, block
+        count = self._count[owners]
+        owner = np.arange(len(owners)).repeat(count)
+        rank = np.arange(len(owner)) - (count.cumsum() - count)[owner]
+        at = self._order[self._start[owners][owner] + rank]
+        index = {placement: number for number, placement in enumerate(placements)}
+        place = np.array([index.get(placement, -1) for placement in log.placements])
+        ad, placement = log.ad[self._rows[at]], place[log.placement[self._rows[at]]]
+        possible = (ad < len(log.catalog)) & (placement >= 0)
+        chance[at[possible]] += chances[owner[possible], placement[possible], ad[possible]]
+
+
+def page_mix(log: Impressions) -> tuple[Bools, Floats]:
+    """The catalog's ads that each page shows, [page, ad], and its shares of sizes, [page, size].
+
+    A log with no pages may show the whole catalog.
+    """
+    listed = np.full((log.page.max() + 1, len(log.names)), log.layout.page is None)
+    listed[log.page, log.ad] = True
+    span = int(log.ad_count.max()) + 1
+    sizes = sums(log.page * span + log.ad_count, log.requests, len(listed) * span).reshape(-1, span)
+    return listed[:, : len(log.catalog)], sizes / sizes.sum(axis=1, keepdims=True)

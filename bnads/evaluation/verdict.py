@@ -15,6 +15,11 @@ LEAST_PAYMENTS = 10  # among the rows that match the policy
 _SURE = 2  # A mean weight this many times its margin from 1 is not chance.
 
 _EXPLORE = "Serve some random slates, or this policy on a share of traffic, and evaluate that log."
+_OFFERS = "Give each request's candidates with --offers"
+CONFOUNDED = (
+    "the logged policy went by signals, and the log has neither its propensities nor the signals "
+    f"of the ads that it passed over. {_OFFERS}, or log the propensities."
+)
 
 
 def missing_support(sample: Sample, unlogged: float) -> float:
@@ -33,7 +38,7 @@ def cautions(sample: Sample, propensities: str) -> Iterator[str]:
     """What a reader should know of the weights."""
     if propensities != "logged":
         yield (
-            "Propensities that the log lacks were estimated from its features. If the old policy "
+            "Propensities that the log lacks were estimated from its columns. If the old policy "
             "used something that the log does not hold, the estimates are biased."
         )
     mean = sample.mean_weight
@@ -73,3 +78,26 @@ def refusal(log: Impressions, sample: Sample, missing: float) -> str | None:
     if sample.effective_size(sample.shrunk) < LEAST_SAMPLE or sample.unchecked > MOST_UNCHECKED:
         return f"the logged policy so seldom agrees with it that a few rows decide all. {_EXPLORE}"
     return None
+
+
+def reordering_cautions(unmoved: float) -> Iterator[str]:
+    """What a reader should know when `unmoved` of the impressions could not be reordered."""
+    yield (
+        "The chance of each position, given that the ad was shown, was estimated from the log's "
+        "columns. If the old policy used something that the log does not hold, the lift is biased."
+    )
+    if unmoved > 1e-9:
+        yield (
+            f"{percent(unmoved)} of impressions keep their logged place: they stand alone, have no "
+            "bid, or are in a slate that the policy's rules would not show whole."
+        )
+
+
+def reordering_refusal(unmoved: float) -> str | None:
+    """Why reordering says too little of the policy; None if it says enough."""
+    if unmoved <= MOST_UNCHECKED:
+        return None
+    return (
+        f"{percent(unmoved)} of its impressions cannot be reordered: they have no neighbour with "
+        f"their request's id, or the policy's rules forbid their slate. {_OFFERS}."
+    )
