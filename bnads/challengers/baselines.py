@@ -1,13 +1,13 @@
 """What any model has to beat: one click rate for all, and each ad's own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bnads.challengers.hybrid import HybridForecaster
-from bnads.core.arrays import Floats, Ints
+from bnads.challengers.hybrid import ClickChances, HybridForecaster
+from bnads.core.arrays import Floats
 from bnads.core.catalog import Ad, Catalog
 from bnads.core.forecast import Forecaster
 from bnads.core.placements import Placement
@@ -21,12 +21,16 @@ class Baseline(NamedTuple):
     """Enough of a Model to be scored and evaluated."""
 
     forecaster: Forecaster
-    catalog: Catalog
-    sizes: tuple[int, ...]
+    network: Model
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.network.catalog
 
     def planner(self, policy: Policy | None) -> Planner:
-        """The same optimizers that a Model has."""
-        return Planner(self.forecaster, self.catalog, policy, self.sizes)
+        """The same optimizers, sizes and pages that the network has."""
+        network = self.network
+        return Planner(self.forecaster, self.catalog, policy, network.sizes, network.pages)
 
 
 def baselines(network: Model, ads: Catalog, shown: Floats, clicks: Floats) -> dict[str, Baseline]:
@@ -36,13 +40,13 @@ def baselines(network: Model, ads: Catalog, shown: Floats, clicks: Floats) -> di
     own = dict(zip(ads.names, rates.tolist(), strict=True))
     tables = {"base-rate": partial(_fixed, {}, base), "popularity": partial(_fixed, own, base)}
     return {
-        name: Baseline(HybridForecaster(network.networks, table), network.catalog, network.sizes)
+        name: Baseline(HybridForecaster(network.networks, table), network)
         for name, table in tables.items()
     }
 
 
 def _fixed(
     rates: Mapping[str, float], base: float, ads: Sequence[Ad], placements: Sequence[Placement]
-) -> Callable[[Ints], Floats]:
+) -> ClickChances:
     row = np.array([rates.get(ad.name, base) for ad in ads])
-    return lambda visitors: np.tile(row, (len(visitors), len(placements), 1))
+    return lambda visitors, _codes: np.tile(row, (len(visitors), len(placements), 1))

@@ -53,7 +53,7 @@ def causal_lesson(
         # Unlike cross-entropy, a squared error is biased by sampling unless misses are weighed up.
         stands_for = np.exp(sampler.offset * (1 - clicked))
         return _Batch(
-            coding.inputs(examples.where(rows)),
+            coding.training_inputs(examples.where(rows), rng),
             clicked,
             np.full(count, sampler.offset),
             weight[rows],

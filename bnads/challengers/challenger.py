@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -13,7 +14,8 @@ from bnads.model import Content, Model
 from bnads.network.archive import Archive, fingerprint, pack
 
 if TYPE_CHECKING:
-    from bnads.logs import History
+    from bnads.logs import History, Sources
+    from bnads.network.overview import Overview
 
 _FOLDER = "challenger/"
 
@@ -25,11 +27,13 @@ class Challenger(Model):
     Get one from `bnads.challenge(...).models` or `bnads.load`.
     """
 
-    def __init__(self, content: Content, counts: Callable[[], History], clicks: ClickModel) -> None:
-        super().__init__(content, counts)
+    def __init__(
+        self, content: Content, history: Callable[[], History], clicks: ClickModel
+    ) -> None:
+        super().__init__(content, history)
         self.clicks = clicks
-        table = partial(ClickTable, clicks)
-        self.forecaster = HybridForecaster(self.networks, table, clicks.coding.columns.features)
+        table = partial(ClickTable, clicks, self.networks.signals)
+        self.forecaster = HybridForecaster(self.networks, table, clicks.coding.visitor_features)
 
     @classmethod
     def around(cls, network: Model, clicks: ClickModel) -> Challenger:
@@ -41,16 +45,29 @@ class Challenger(Model):
         """The challenger in an open file."""
         return cls.around(Model.from_archive(archive), archive.content(ClickModel, _FOLDER))
 
-    def update(self, *_logs: Any, **_options: Any) -> NoReturn:
-        """Refused: a challenger learns from rows, and a model file keeps only counts."""
-        raise InputError("A challenger cannot be updated. Run `bnads challenge` on all the logs.")
+    def update(self, log: Sources | None = None, **options: Any) -> Challenger:
+        """The networks updated as by `Model.update`, around the same click model.
 
-    def refit(self, counts: History) -> NoReturn:
+        Retraining that needs the users, ids and unbinned numbers, which a model does not keep.
+        """
+        return Challenger.around(super().update(log, **options), self.clicks)
+
+    def refit(self, history: History) -> NoReturn:
         """Refused, so a challenger is never scored on the rows that it learned from."""
         raise InputError(
             "This challenger was trained on some of these rows, and cannot be cross-fitted. "
             "Evaluate it on a later log, or read the revenue that `bnads challenge` prints."
         )
+
+    @cached_property
+    def overview(self) -> Overview:
+        """The networks' overview, with a note of what the challenger replaces."""
+        networks = super().overview
+        note = (
+            f"The {self.clicks.kind} challenger predicts {self.stages[0]}, and an update does not "
+            "retrain it. To do that, run `bnads challenge` on all the logs."
+        )
+        return replace(networks, settings=[note, *networks.settings])
 
     @cached_property
     def version(self) -> str:

@@ -10,10 +10,13 @@ import numpy as np
 from bnads.challengers.columns import Columns
 from bnads.challengers.layers import Array, Inputs, Shape, causal_logit, ncf_logit
 from bnads.challengers.linucb import LinUCB, Reward
+from bnads.challengers.signals import SignalStates, with_dropout
 from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Ad
+from bnads.core.features import UNKNOWN, Feature
 from bnads.core.labels import fold
 from bnads.core.placements import Placement
+from bnads.core.signals import Signals
 
 Kind = Literal["causal", "ncf"]
 KINDS: tuple[Kind, ...] = ("causal", "ncf")
@@ -25,7 +28,7 @@ _REWARD_SCALE = 4.0  # brings rewards near the unit spread that embeddings expec
 class Examples(NamedTuple):
     """A log's rows, coded. A count row has more than one impression."""
 
-    states: Ints  # [row, column]
+    states: Ints  # [row, column]: the visitor's, and then the offer's signals
     ad: Ints  # indexes Coding.ads
     position: Ints  # from 0
     size: Ints  # the slate's size, from 0
@@ -49,6 +52,17 @@ class Coding(msgspec.Struct, frozen=True, dict=True):
     ad_tags: np.ndarray  # [ad, tag]
     sizes: tuple[int, ...]  # the slate sizes in the log, ascending
     context: np.ndarray  # [embedding of a label]: its dimension in LinUCB's context, or -1
+    signals: int = 0  # how many of the last columns are signals
+
+    @property
+    def visitor_features(self) -> tuple[Feature, ...]:
+        """The columns that describe the visitor."""
+        return self.columns.features[: len(self.columns.features) - self.signals]
+
+    @property
+    def signal_features(self) -> tuple[Feature, ...]:
+        """The columns that describe the offer."""
+        return self.columns.features[len(self.visitor_features) :]
 
     @property
     def shape(self) -> Shape:
@@ -70,6 +84,13 @@ class Coding(msgspec.Struct, frozen=True, dict=True):
         return Inputs(
             *visitors, self.ad_tags[examples.ad], examples.position, examples.size, rewards
         )
+
+    def training_inputs(
+        self, examples: Examples, rng: np.random.Generator, rewards: Array | None = None
+    ) -> Inputs:
+        """`inputs`, with some signals hidden."""
+        states = with_dropout(examples.states, self.signals, rng)
+        return self.inputs(examples._replace(states=states), rewards)
 
     def context_of(self, states: Ints) -> Array:
         """LinUCB's context: a 1 for each common label that the visitor has, then a constant."""
@@ -117,8 +138,15 @@ class ClickModel(msgspec.Struct, frozen=True):
 class ClickTable:
     """A click model prepared for some ads and placements."""
 
-    def __init__(self, model: ClickModel, ads: Sequence[Ad], placements: Sequence[Placement]):
+    def __init__(
+        self,
+        model: ClickModel,
+        signals: Signals,
+        ads: Sequence[Ad],
+        placements: Sequence[Placement],
+    ) -> None:
         self._model, coding = model, model.coding
+        self._signal_states = SignalStates(signals, coding.signal_features)
         located = [coding.locate(ad) for ad in ads]
         self._arms = np.array([index for index, _ in located], np.intp)
         self._tags = np.array([tags for _, tags in located], np.intp)
@@ -127,18 +155,23 @@ class ClickTable:
         self._size = np.array(sizes, np.intp)[:, None] - 1
         self._position = np.minimum([[k - 1] for _, k in placements], self._size)
 
-    def __call__(self, states: Ints) -> Floats:
-        """The chance of a click, [visitor, placement, ad]."""
+    def __call__(self, states: Ints, codes: Floats | None = None) -> Floats:
+        """The chance of a click, [visitor, placement, ad]. `codes` is [visitor, ad, signal]."""
         chances = np.empty((len(states), len(self._size), len(self._arms)))
         if chances.size:
             step = max(_CELLS // chances[0].size, 1)
             for start in range(0, len(states), step):
-                chances[start : start + step] = self._chunk(states[start : start + step])
+                some = slice(start, start + step)
+                chances[some] = self._chunk(states[some], None if codes is None else codes[some])
         return chances
 
-    def _chunk(self, states: Ints) -> Array:
+    def _chunk(self, states: Ints, codes: Floats | None) -> Array:
         coding, linucb = self._model.coding, self._model.linucb
-        labels, values = coding.columns.embed(states[:, None, None])
+        signals: Ints = np.full((len(states), 1, coding.signals), UNKNOWN)
+        if coding.signals and codes is not None:
+            signals = self._signal_states(codes)
+        both = np.concatenate([states[:, None].repeat(signals.shape[1], axis=1), signals], axis=2)
+        labels, values = coding.columns.embed(both[:, None])
         rewards = np.zeros((1, 1, 1), np.float32)
         if linucb is not None:
             rewards = reward_input(linucb.table(coding.context_of(states), self._arms))[:, None]

@@ -1,4 +1,4 @@
-"""A visitor's columns as a model's inputs: labels of any number, ids, and numbers."""
+"""A log's columns as a model's inputs: labels of any number, ids, and numbers."""
 
 from __future__ import annotations
 
@@ -39,8 +39,8 @@ class Columns(msgspec.Struct, frozen=True):
         return int(self.row.max(initial=0)) + 1
 
     def embed(self, states: Ints) -> tuple[Array, Array]:
-        """The `labels` and `values` of Inputs, for states shaped [..., column]."""
-        slots = self.first + states
+        """The `labels` and `values` of Inputs, for states of the first columns, [..., column]."""
+        slots = self.first[: states.shape[-1]] + states
         return self.row[slots], self.value[slots]
 
 

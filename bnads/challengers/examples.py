@@ -8,10 +8,13 @@ import polars as pl
 from bnads.challengers.clicks import Coding, Examples, tag_names
 from bnads.challengers.columns import Columns, learn_columns
 from bnads.challengers.linucb import FOLDS
+from bnads.challengers.signals import SignalStates, decoded
 from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.features import Vocabulary
 from bnads.core.labels import BLANK, fold
+from bnads.core.signals import Signals
+from bnads.evaluation.forecasts import logged_signals
 from bnads.logs import Layout, Rows
 from bnads.logs.arrays import RowArrays
 
@@ -29,13 +32,18 @@ def ads_named(names: Iterable[str], catalog: Catalog) -> list[Ad]:
     return [catalog[name] if name in catalog else Ad(name, 0, IMPRESSION) for name in names]
 
 
-def code_log(rows: Rows, catalog: Catalog, seed: int) -> tuple[Coding, Examples]:
-    """Learn a coding from these rows alone, and apply it to them."""
+def code_log(
+    rows: Rows, catalog: Catalog, seed: int, signals: Signals | None = None
+) -> tuple[Coding, Examples]:
+    """Learn a coding from these rows alone, and apply it to them. `signals` are the networks'."""
     frame, layout = rows.frame, rows.layout
     log = RowArrays(frame, layout.stages)
-    visitors = _visitors(frame, layout)
-    columns = learn_columns(visitors, {f.name: f.edges for f in layout.features if f.edges})
-    states = Vocabulary(columns.features).encode_table(visitors)[0]
+    visitors, signals = _visitors(frame, layout), signals or Signals()
+    codes = signals.encode_table(logged_signals(frame, signals))[0]
+    edges = {f.name: f.edges for f in layout.features if f.edges}
+    edges |= {signal.name: signal.knots for signal in signals.features if signal.knots}
+    columns = learn_columns(visitors.with_columns(decoded(signals, codes)), edges)
+    states = Vocabulary(columns.features[: visitors.width]).encode_table(visitors)[0]
     ads = ads_named(log.names, catalog)
     tags, ad_tags = np.unique([tag_names(ad) for ad in ads], return_inverse=True)
     coding = Coding(
@@ -45,7 +53,9 @@ def code_log(rows: Rows, catalog: Catalog, seed: int) -> tuple[Coding, Examples]
         ad_tags=(ad_tags.reshape(len(ads), -1) + 1).astype(np.int32),
         sizes=tuple(frame["ad_count"].unique().sort()),
         context=_context(columns, states),
+        signals=len(signals),
     )
+    states = np.hstack([states, SignalStates(signals, coding.signal_features)(codes)])
     shown, clicks = outcomes_of(log)
     position, size = log.position.astype(np.int32) - 1, log.ad_count.astype(np.int32) - 1
     folds = _folds(log.request, clicks, np.random.default_rng(seed))

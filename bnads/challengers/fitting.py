@@ -57,7 +57,7 @@ def can_learn(examples: Examples) -> bool:
 def _choose(
     kind: Kind, coding: Coding, examples: Examples, settings: Settings, progress: Progress
 ) -> tuple[Trained, int]:
-    """The best training on the other folds as judged on the first, and the length of its epoch."""
+    """The training that does best on the validation fold, and the length of its epoch."""
     model, lesson = _LESSONS[kind](coding, examples.where(examples.fold != 0), settings)
     held_out = examples.where(examples.fold == 0)
     held_out = held_out.where(slice(None, None, len(held_out.ad) // _MAX_VALIDATION_ROWS + 1))

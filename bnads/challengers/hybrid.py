@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bnads.challengers.signals import states_of
 from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import Ad
 from bnads.core.errors import listed
@@ -21,8 +22,9 @@ from bnads.network.networks import Networks
 if TYPE_CHECKING:
     import polars as pl
 
-# Prepares to give the chance of a click, [visitor, placement, ad], from the model's own states.
-Clicks = Callable[[Sequence[Ad], Sequence[Placement]], Callable[[Ints], Floats]]
+# The chance of a click, [visitor, placement, ad], from the model's own states and any `signals`.
+ClickChances = Callable[[Ints, Floats | None], Floats]
+Clicks = Callable[[Sequence[Ad], Sequence[Placement]], ClickChances]
 
 _COMPLETIONS = 256  # Past this many combinations of unknown features, this many are sampled.
 _MANY_LABELS = 50  # With more, an unknown label takes the rare labels' embedding, with no sum.
@@ -68,9 +70,8 @@ class HybridForecaster(Forecaster):
         columns = {feature.name: column for column, feature in enumerate(features)}
         for index, feature in enumerate(networks.vocabulary.features):
             if feature.name in columns and len(feature.labels) <= _MANY_LABELS:
-                own = Vocabulary([features[columns[feature.name]]])
-                states = [own.encode({feature.name: label})[0][0, 0] for label in feature.labels]
-                self._twins[index] = self._shared + columns[feature.name], np.array(states)
+                states = states_of(features[columns[feature.name]], feature.labels)
+                self._twins[index] = self._shared + columns[feature.name], states
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -132,7 +133,7 @@ class HybridForecaster(Forecaster):
 class HybridForecast:
     """P(paid) = the click model's P(click) × the networks' P(paid | click), summed outside.
 
-    Only the networks are given the offers' signals.
+    Both are given the offers' signals. Neither is given their standing, so slates are additive.
     """
 
     def __init__(
@@ -191,11 +192,13 @@ class HybridForecast:
     def _paid(self, visitors: Ints, offers: Offers | None, rows: Ints) -> Floats:
         """`rows` gives each visitor's request among the offers."""
         shared, own = self._owner.split(visitors)
-        paid = self._clicks(own)
+        paid = self._clicks(own, None if offers is None else offers.signals[rows])
         paid[:, :, self._shown] = 1
         if len(self._later):
-            some = np.ix_(rows, self._later)
-            later = None if offers is None else Offers(*(part[some] for part in offers))
+            later = None
+            if offers is not None:
+                codes, offered, _ = (part[np.ix_(rows, self._later)] for part in offers)
+                later = Offers(codes, offered, np.zeros_like(codes))
             reached, clicked = self._reached(shared, later), self._clicked(shared, later)
             paid[:, :, self._later] *= np.divide(reached, clicked, 0 * reached, where=clicked > 0)
         return paid if offers is None else paid * offers.offered[rows, None]

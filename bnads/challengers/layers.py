@@ -20,7 +20,7 @@ _MIN_HIDDEN = 32
 class Inputs(NamedTuple):
     """Impressions, as rows of the embedding tables."""
 
-    labels: Array  # [..., column]: the user and each feature
+    labels: Array  # [..., column]: the user, each feature and each signal
     values: Array  # [..., column]: a number's rank in the log, from -1 to 1; 0 for a label
     tags: Array  # [..., tag]: the ad, and its advertiser and category or its genres
     position: Array  # [...], from 0

@@ -29,7 +29,7 @@ def ncf_lesson(coding: Coding, examples: Examples, settings: Settings) -> tuple[
 
     def draw(rng: np.random.Generator, count: int) -> _Batch:
         rows, clicked = sampler.draw(rng, count)
-        inputs = coding.inputs(examples.where(rows), rewards[rows])
+        inputs = coding.training_inputs(examples.where(rows), rng, rewards[rows])
         return _Batch(inputs, clicked, np.full(count, sampler.offset))
 
     start = ncf_start(coding.shape, settings.width, sampler.base, settings.seed)

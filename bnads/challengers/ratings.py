@@ -33,7 +33,7 @@ _USERS_AT_ONCE = 16
 
 
 class Outcome(NamedTuple):
-    """One model's lists, judged on the test ratings."""
+    """One model's lists, scored on the test ratings."""
 
     accuracy: Accuracy
     spread: Spread

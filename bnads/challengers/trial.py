@@ -102,7 +102,7 @@ def train_challengers(
     """Both challengers, trained on the rows that `network` was fitted on."""
     from bnads.challengers.fitting import fit_clicks  # It loads JAX.
 
-    coding, examples = code_log(rows, network.catalog, settings.seed)
+    coding, examples = code_log(rows, network.catalog, settings.seed, network.forecaster.signals)
     return {
         kind: Challenger.around(network, fit_clicks(kind, coding, examples, settings, progress))
         for kind in KINDS
@@ -139,6 +139,11 @@ def _notices(
         yield f"A top {top} holds every ad, so only NDCG and MAP tell the lists apart. Try --top."
     if (holdout.earlier.frame["position"] == 1).all():
         yield "No ad was below first position, so the causal model has no treatment to weigh."
+    if evaluations["network"].reordering:
+        yield (
+            "The log lacks the signals of the ads that were not shown. So lists are ranked without "
+            "signals, and revenue is that of each model's order of the logged ads."
+        )
     if evaluations["network"].propensities != "logged":
         yield f"Revenue rests on {evaluations['network'].propensities} propensities."
     if refused := [name for name, evaluation in evaluations.items() if evaluation.refusal]:

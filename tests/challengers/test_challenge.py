@@ -183,11 +183,19 @@ def test_evaluate_values_a_challengers_own_slates(result, market):
     assert low < true < high
 
 
-def test_a_challenger_is_not_scored_on_its_own_rows_or_silently_updated(challenger, log):
+def test_a_challenger_is_not_scored_on_its_own_rows(challenger, log):
     with pytest.raises(bnads.InputError, match="later log"):
         bnads.evaluate(challenger, log)
-    with pytest.raises(bnads.InputError, match="cannot be updated"):
-        challenger.update(log)
+
+
+def test_an_update_refits_the_later_stages_and_says_that_clicks_stay(result, market, visitor):
+    newer = market.log(1000, seed=1, users=800)
+    network, challenger = (result.models[name].update(newer) for name in ("network", "ncf"))
+    old, new = (m.revenue(["gold"], visitor).rows[0] for m in (result.models["ncf"], challenger))
+    plain = network.revenue(["gold"], {k: v for k, v in visitor.items() if k != "user"}).rows[0]
+    assert new["click"] == approx(old["click"])
+    assert new["approve"] / new["click"] == approx(plain["approve"] / plain["click"])
+    assert "an update does not retrain it" in str(challenger)
 
 
 def test_the_command_line_scores_saves_and_serves(cli, market, log, result, tmp_path):

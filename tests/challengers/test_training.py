@@ -24,6 +24,7 @@ from bnads.challengers.settings import Settings
 from bnads.core.catalog import Ad, Catalog
 from bnads.core.features import Vocabulary
 from bnads.core.placements import placements_of
+from bnads.core.signals import Signals
 from bnads.logs import LogOptions, read_rows
 from bnads.logs.arrays import RowArrays
 
@@ -53,7 +54,7 @@ def test_chances_are_true_despite_sampling_weights_and_confounding(coded, kind, 
     model = fit_clicks(kind, *coded, Settings(negatives=negatives, penalties=(3,)))
     vocabulary = Vocabulary(model.coding.columns.features)
     for (ad, mood), rate in CLICK_SECOND.items():
-        table = ClickTable(model, [Ad(ad, 1, "click")], placements_of([2]))
+        table = ClickTable(model, Signals(), [Ad(ad, 1, "click")], placements_of([2]))
         assert table(vocabulary.encode({"mood": mood})[0]).ravel() == approx(
             [2 * rate, rate], rel=0.06
         )
