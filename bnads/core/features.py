@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from bnads.core.errors import QueryError, listed, unknown_name
-from bnads.core.labels import bin_labels, fold
+from bnads.core.labels import bin_labels, fold, is_masked
 from bnads.core.states import UNKNOWN as UNKNOWN
 from bnads.core.states import States, is_null
 
@@ -115,7 +115,7 @@ class Vocabulary:
     def _unseen(name: str, value: object, feature: Feature) -> str:
         if feature.knots:
             return f"{name}={value} is not a number, so {name} is treated as unknown."
-        seen = listed(feature.labels)
+        seen = listed(label for label in feature.labels if not is_masked(label))
         return f"{name}={value} was never seen, so {name} is treated as unknown. Seen: {seen}."
 
     def _overruled(self, name: object, names: Iterable[object]) -> bool:

@@ -153,7 +153,7 @@ def test_outcomes_by_ad_and_day_set_only_the_level(log, count):
         (False, False, True)
     ]
     assert counts.totals["approve"] == log["approve"].sum()
-    assert "set its level but no feature's effect" in str(counts.summary)
+    assert "set its rate but no feature's effect" in str(counts.summary)
 
 
 def test_like_rows_with_no_id_are_separate_outcomes(log, count):

@@ -5,6 +5,7 @@ from datetime import date
 import polars as pl
 import pytest
 
+import bnads
 from bnads.core.errors import InputError
 from bnads.logs import FeatureSpec, History, LogOptions, read_rows, update_history
 
@@ -176,3 +177,13 @@ def test_counts_know_rows_that_lost_their_times_or_overlap_in_part(log, count):
     shuffled = log.drop("time").sample(fraction=1, shuffle=True, seed=0).with_columns(ad_count=3)
     assert holds(shuffled[:420], shuffled[300:])
     assert not holds(shuffled[:300], shuffled[300:])
+
+
+def test_a_format_1_history_knows_its_log_and_takes_another(root, count, same):
+    history = bnads.load(root / "tests/model/format-1.bnads").history
+    log, later = root / "data/log.csv", root / "data/later.csv"
+    assert history.holds(read_rows(log, LogOptions(), layout=history.layout))
+    assert not history.holds(read_rows(later, LogOptions(), layout=history.layout))
+    same(update(history, log), history)
+    both = count([log, later], declared=history.layout.features, features=[])
+    same(update(history, later), both)

@@ -43,7 +43,7 @@ def unattributed_shares(
         totals = totals.join(_sums(events, stage), on="ad_key", how="left")
         if given := totals[f"new:{stage}"].sum():
             note = (
-                f"Events of {stage} given by ad alone, which set its level but no feature's effect"
+                f"Events of {stage} given by ad alone, which set its rate but no feature's effect"
             )
             notes[note] += round(given)
     return _shares(totals, stages)
