@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import bnads
 from bnads.cli.app import main
+from bnads.simulation import site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -53,4 +54,17 @@ def sample_model(root):
 def sample_model_file(sample_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("sample") / "model.bnads"
     sample_model.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def paged_site():
+    """A small simulated site with signals and pages."""
+    return site(ads=12, signals=True, pages=True)
+
+
+@pytest.fixture(scope="session")
+def paged_model_file(paged_site, tmp_path_factory):
+    path = tmp_path_factory.mktemp("paged") / "model.bnads"
+    bnads.fit(paged_site.log(3000), ads=paged_site.ads).save(path)
     return path

@@ -21,6 +21,9 @@ def serve(
     logs: Annotated[
         Path, Option(metavar="DIR", help="Where decisions and events are logged.")
     ] = Path("bnads-logs"),
+    log_offers: Annotated[
+        bool, Option("--log-offers", help="Also log each request's candidates, for `evaluate`.")
+    ] = False,
     workers: Annotated[int, Option(min=1, max=256, metavar="N", help="Processes to run.")] = 1,
     min_ads: MinAds = None,
     max_ads: MaxAds = None,
@@ -41,6 +44,7 @@ def serve(
     settings = Settings(
         model=str(model),
         logs=str(logs),
+        log_offers=log_offers,
         policy=str(policy) if policy else None,
         ads=str(ads) if ads else None,
         min_ads=min_ads,

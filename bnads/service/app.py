@@ -83,6 +83,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self._decisions = Journal(Path(settings.logs), "decisions")
         self._events = Journal(Path(settings.logs), "events")
+        self._offers = Journal(Path(settings.logs), "offers") if settings.log_offers else None
         self.watched, self._metrics = Watched(settings), Metrics()
         self._checker = EventChecker()
         self._decisions.check()
@@ -96,6 +97,8 @@ class Service:
         )
         answer, lines = serving.issue(question, decision)
         if lines:
+            if self._offers:  # First, so that no logged decision lacks its offers.
+                self._offers.append(_lines(serving.offers(question, answer)))
             self._decisions.append(lines)
         else:
             self._metrics.empty.inc()
@@ -148,6 +151,8 @@ class Service:
         yield
         watcher.cancel()
         self._decisions.close()
+        if self._offers:
+            self._offers.close()
 
     async def _watch(self) -> None:
         while True:

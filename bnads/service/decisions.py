@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from datetime import UTC, datetime
 from itertools import count
 from typing import Any, NamedTuple
@@ -98,12 +98,28 @@ class Serving:
         answer = replace(decision.answer, request=request)
         if not question.signals:
             return answer, encode(shared)[:-1].join((b"", *decision.endings))
-        catalog = self.model.catalog
-        said = {catalog[ad].name: values for ad, values in question.signals.items()}
+        said = self._by_ad(question.signals)
         return answer, b"".join(
             encode(shared | self._spelt(said.get(ad, {})))[:-1] + ending
             for ad, ending in zip(answer.ads, decision.endings, strict=True)
         )
+
+    def offers(self, question: SlateQuestion, answer: Answer) -> list[dict[str, Any]]:
+        """A row for each candidate of an issued answer, as `evaluate` reads offers."""
+        catalog, scope = self.model.catalog, self._router.route(question.given)[1]
+        said, bids = self._by_ad(question.signals), self._by_ad(question.bids)
+        named = question.candidates
+        ads = scope.pool.names if named is None else [catalog[ad].name for ad in named]
+        return [
+            dict.fromkeys(self.model.forecaster.signals.names)
+            | self._spelt(said.get(ad, {}))
+            | {"request": answer.request, "ad": ad, "bid": bids.get(ad)}
+            for ad in ads
+        ]
+
+    def _by_ad(self, entries: Mapping[str, Any] | None) -> dict[str, Any]:
+        """What a request says of some ads, under the catalog's names for them."""
+        return {self.model.catalog[ad].name: entry for ad, entry in (entries or {}).items()}
 
     def _warm(self) -> None:
         """Take each path once on each page: with and without signals, and into a dead end."""

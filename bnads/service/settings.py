@@ -10,6 +10,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     model: str
     logs: str
+    log_offers: bool = False
     policy: str | None = None
     ads: str | None = None
     min_ads: int | None = None

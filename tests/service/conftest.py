@@ -30,9 +30,11 @@ class Site:
         self.folder, self.model, self.logs = folder, model, folder / "logs"
         self.policy = folder / "policy.toml"
 
-    def client(self, policy="max_ads = 3", token=None):
+    def client(self, policy="max_ads = 3", token=None, **options):
         self.policy.write_text(policy, encoding="utf-8")
-        settings = Settings(model=str(self.model), logs=str(self.logs), policy=str(self.policy))
+        settings = Settings(
+            model=str(self.model), logs=str(self.logs), policy=str(self.policy), **options
+        )
         return TestClient(create_app(settings, token), base_url="http://127.0.0.1:8000")
 
     def lines(self, name):

@@ -265,3 +265,10 @@ def _obeys(planner, tier, ads, pins):
 
 def optimum(planner, tier):
     return max(sum(worth(planner, tier, ads)) for ads in legal_slates(planner, tier))
+
+
+def one_by_one(visitors, offers):
+    """Each row of a table of visitors, and the signals of its offers by ad."""
+    for given in visitors.to_dicts():
+        own = offers.filter(request=given.pop("request")).drop("request").to_dicts()
+        yield given, {signals.pop("ad"): signals for signals in own}
