@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
+import bnads
 from benchmarks.clock import duration, race
 from benchmarks.publish import hardware, markdown_table, publish
 from benchmarks.trials import FIRST_PUBLISHED_SEED, Trial, published
 from bnads import Policy
 from bnads.core.arrays import Floats
-from bnads.simulation import KINDS, Marketplace, marketplace
+from bnads.simulation import KINDS, Marketplace, marketplace, site
 from bnads.slates import OPTIMIZERS, Planner
 from bnads.slates.optimizers import kernel, workspace
 from bnads.slates.optimizers.entropic import weigh
@@ -179,8 +180,33 @@ def timings() -> str:
     return markdown_table(["One decision", *(f"`{name}`" for name in OPTIMIZERS)], rows)
 
 
+def with_signals(count: int) -> str:
+    """Each optimizer's time under standing, and its share of what `exact` earns."""
+    made = site(FIRST_PUBLISHED_SEED, signals=True, pages=True)
+    model, (visitors, offers) = bnads.fit(made.log(20_000), ads=made.ads), made.requests(count)
+    by_request = offers.rows_by_key("request", named=True)
+    asked = [
+        (given, {own.pop("ad"): own for own in by_request[given.pop("request")]})
+        for given in visitors.to_dicts()
+    ]
+
+    def singly(optimizer: str, _lap: int) -> None:
+        for given, signals in asked:
+            model.slate(given, candidates=signals, signals=signals, optimizer=optimizer)
+
+    def together(optimizer: str, _lap: int) -> float:
+        return model.planner().slates(visitors, candidates=offers, optimizer=optimizer).totals.sum()
+
+    rows = [["Share of `exact`'s revenue"]]
+    rows[0] += [f"{together(name, 0) / together('exact', 0):.3%}" for name in OPTIMIZERS]
+    for title, decide in (("One request", singly), ("A request in a table of offers", together)):
+        laps = race({name: partial(decide, name) for name in OPTIMIZERS}, 3)
+        rows.append([title, *(duration(lap / count) for lap in laps.values())])
+    return markdown_table(["With signals", *(f"`{name}`" for name in OPTIMIZERS)], rows)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    """Publish the three tables."""
+    """Publish the tables."""
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="marketplaces of each kind")
     seeds = parser.parse_args(argv).seeds
@@ -188,6 +214,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     publish(PAGE, "departures", f"{departures(seeds, 200)}\n\n{method.format(200, seeds)}")
     publish(PAGE, "under-rules", f"{under_rules(seeds, 40)}\n\n{method.format(40, seeds)}")
     publish(PAGE, "optimizer-times", f"{timings()}\n\nMeasured on {hardware()}.")
+    publish(PAGE, "signal-times", f"{with_signals(200)}\n\nMeasured on {hardware()}.")
 
 
 if __name__ == "__main__":

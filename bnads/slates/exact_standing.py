@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnads.core.arrays import Bools, Floats, Ints
+from bnads.core.features import UNKNOWN
 from bnads.core.signals import Offers
 from bnads.slates.matrix import ScoreMatrix
 from bnads.slates.optimizers.caps import room_left
@@ -23,6 +24,7 @@ from bnads.slates.standing import standing_terms
 _SEARCH_CELLS = 20_000_000  # numbers forecast for one visitor before giving up: about a second
 _NODE_CELLS = 400  # what the rest of a node's work costs, in the same unit
 _BATCH_CELLS = 2**15
+_COMPLETIONS, _MOST_COMPLETIONS = 4, 1024  # that a forecast sums: for each unknown, and in all
 
 
 class _Node(NamedTuple):
@@ -39,7 +41,10 @@ class Search:
     ) -> None:
         self._matrix, self._problem, self._constraints = matrix, problem, constraints
         self._allowed, self._terms = chances >= 0, merge_terms(standing_terms(matrix, problem)[0])
-        self._cells_left = _SEARCH_CELLS
+        assert problem.codes is not None
+        vague = np.isnan(problem.codes[problem.eligible]).sum(axis=1).max(initial=0)
+        unknown = int(vague) + int(np.count_nonzero(problem.visitors == UNKNOWN))
+        self._cells_left, self._cost = _SEARCH_CELLS, min(_COMPLETIONS**unknown, _MOST_COMPLETIONS)
         self.slate: Ints = np.empty(0, np.int64)
         self.total = 0.0
 
@@ -55,7 +60,7 @@ class Search:
         """Search depth first; return the highest bound left unexplored."""
         matrix, first = self._matrix, self._matrix.first_row[n]
         allowed, single = self._allowed[first : first + n], matrix.of_size(n)
-        cells = _NODE_CELLS + allowed.shape[1] * (n + len(matrix.slopes))
+        cells = _NODE_CELLS + allowed.shape[1] * (n + len(matrix.slopes)) * self._cost
         free = np.asarray(allowed.any(axis=0))
         stack = [_Node(np.inf, np.zeros_like(free), free)] if free.sum() >= n else []
         while stack and (self._cells_left > 0 or stack[0].bound == np.inf):

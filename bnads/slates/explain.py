@@ -34,9 +34,11 @@ def explain(request: Request, bids: Floats) -> Explanation:
     else:
         start, decisions = replay(best, request.optimizer)
         by_size = dict(_totals_by_size(best, request.optimizer))
+    # Each entry bid takes many decisions, and a search that gives up is the slowest there is.
+    quick = request._replace(optimizer="entropic") if best and best.gaps[0] else request
     return Explanation(
         slate, request.optimizer, names, start, tuple(decisions), by_size,
-        max(slate_of(request, exact).total, slate.total), partial(_left_out, request, slate, bids),
+        max(slate_of(request, exact).total, slate.total), partial(_left_out, quick, slate, bids),
         exact is None or not exact.gaps[0],
     )  # fmt: skip
 

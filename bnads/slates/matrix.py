@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from bnads.core.signals import Offers
 
 POSTERIOR_DRAWS = 32
-# Up to these, forecasting every ad costs less than preparing a forecast for the ads asked about.
-FEW_ADS, _FEW_UNKNOWN = 100, 3
+# Up to these, forecasting it all costs less than preparing a forecast of what is asked about.
+FEW_ADS, _FEW_UNKNOWN, _FEW_PLACEMENTS = 100, 3, 100
 
 _DRAWS: WeakKeyDictionary[Forecaster, list[Forecaster]] = WeakKeyDictionary()
 _placements = lru_cache(256)(placements_of)
@@ -86,6 +86,10 @@ class ScoreMatrix:
     def of_size(self, size: int) -> ScoreMatrix:
         """The same ads in slates of one size."""
         return self._narrowed(size, None)
+
+    def holding(self, size: int) -> ScoreMatrix:
+        """A matrix that holds slates of this size, and not many other placements."""
+        return self.of_size(size) if size and len(self.placements) > _FEW_PLACEMENTS else self
 
     def around(self, names: Sequence[str], visitor: Visitors) -> ScoreMatrix:
         """A matrix that holds this slate, and is cheap to ask about it for this visitor."""

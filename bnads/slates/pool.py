@@ -81,6 +81,8 @@ class Problem(NamedTuple):
     def placed_chances(self, matrix: ScoreMatrix, slates: Ints) -> Floats:
         """Paid chances in a slate for each visitor; both are [visitor, position], −1 if unused."""
         codes = None if self.codes is None else self.codes[np.arange(len(slates))[:, None], slates]
+        if len(slates) == 1:
+            matrix = matrix.holding(int((slates >= 0).sum()))
         shown = Shown.of(matrix.forecaster.signals, matrix.rows_of(slates), slates, codes)
         return shown.chances(matrix.forecast(), len(matrix.ads), self.visitors)
 

@@ -35,9 +35,12 @@ def slate_of(
             "exact stopped at its step limit, so this slate is not proven best. "
             f"None earns more than {money(total + best.gaps[0])}.",
         )
+    matrix = pool.matrix if best is None else best.matrix
+    if not problem.is_additive(matrix):  # The total was read from this one.
+        matrix = matrix.holding(len(ads))
     return Slate(
         tuple(pool.names[ad] for ad in ads), total, request.given,
-        pool.matrix if best is None else best.matrix, problem.visitors, problem.bids[0], notices,
+        matrix, problem.visitors, problem.bids[0], notices,
         None if problem.codes is None else problem.codes[0, ads],
         partial(_slate_notices, request), explored, propensities,
     )  # fmt: skip

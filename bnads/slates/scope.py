@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +60,7 @@ class Scope:
     @cached_property
     def pool(self) -> Pool:
         """All of the page's ads."""
-        return self._pool(np.flatnonzero(self.on_page))
+        return self._pool(np.flatnonzero(self.on_page), self.sizes)
 
     def pool_of(self, candidates: Bools) -> Pool:
         """A pool that holds those of the candidates that are on the page, and few other ads."""
@@ -69,8 +69,9 @@ class Scope:
         ads = np.flatnonzero(candidates & self.on_page)
         return self.pool if len(ads) == self.ad_count else self._narrowed(ads.tobytes())
 
-    def _narrow(self, ads: bytes) -> Pool:
-        return self._pool(np.frombuffer(ads, np.intp))
+    def _narrow(self, packed: bytes) -> Pool:
+        ads = np.frombuffer(packed, np.intp)
+        return self._pool(ads, [n for n in self.sizes if n <= len(ads)] or self.sizes[:1])
 
-    def _pool(self, ads: Ints) -> Pool:
-        return Pool(self.forecaster, self.catalog, self._constraints, self.sizes, ads)
+    def _pool(self, ads: Ints, sizes: Sequence[int]) -> Pool:
+        return Pool(self.forecaster, self.catalog, self._constraints, sizes, ads)

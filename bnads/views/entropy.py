@@ -88,7 +88,8 @@ class Steps:
         )
         self.slate = self.explanation.slate
         self._request = request = planner.request(given, optimizer, among, bids, signals)
-        self.names, self.sizes = request.pool.names, request.scope.sizes  # of the visitor's page
+        self.names = request.pool.names  # the ads of the visitor's page
+        self.sizes = tuple(request.pool.matrix.sizes.tolist())
         self._bids = request.problem.bids[0]
         self.last = SIZE_CHOSEN + len(self.explanation.decisions)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from bnads import Policy, QueryError
-from bnads.slates import OPTIMIZERS, Planner, exact_standing
+from bnads.slates import OPTIMIZERS, Planner, exact_standing, matrix
 from bnads.slates.tables import chunks
 from tests.slates.markets import (
     TIERS,
@@ -144,6 +144,17 @@ def test_the_work_follows_the_candidates_and_not_the_catalog():
     assert table.totals == approx([slate.total])
     assert max(planner.forecaster.widths) == 10
     assert {out.ad for out in planner.explain(**asked).left_out} == signals.keys() - set(slate.ads)
+
+
+def test_a_page_of_many_sizes_values_its_slate_in_that_size_alone(monkeypatch):
+    def answer():
+        planner = planner_of(ads=300, sizes=range(1, 13), kind=Signalled)
+        signals = some_signals(planner.catalog.names[:7], 0)
+        return planner.slate(candidates=signals, signals=signals).to_dict()
+
+    whole = answer()
+    monkeypatch.setattr(matrix, "_FEW_PLACEMENTS", 0)
+    assert answer() == whole
 
 
 def test_an_explored_slate_is_valued_among_its_own_neighbours():
