@@ -33,11 +33,12 @@ class Beliefs(NamedTuple):
     interactions: list[list[tuple[Interaction, float]]]  # by search, each with its coefficient
 
 
-def fit_beliefs(cells: Cells, space: Space) -> Beliefs | None:
-    """None if the log has too few ads to say anything."""
+def fit_beliefs(cells: Cells, space: Space) -> Beliefs:
+    """All are zero if the log has too few ads to say anything."""
+    effects, searches = np.zeros((space.modelled, space.columns.labels.stop)), []
     if len(cells.ads) < _FEWEST_ADS or not cells.impressions.any():
-        return None
-    requests, labels = cells.requests(), space.columns.labels.stop
+        return Beliefs(np.zeros(space.ads), effects, [])
+    requests = cells.requests()
     page = cells.profiles[:, cells.page] if cells.page is not None else np.zeros(len(requests), int)
     on_page = np.zeros((space.ads, page.max() + 1), bool)
     on_page[cells.ad, page[cells.profile]] = True
@@ -45,7 +46,6 @@ def fit_beliefs(cells: Cells, space: Space) -> Beliefs | None:
     # An ad that ran for only part of the log, or on some pages, was not passed over in the rest.
     chances = (on_page @ np.bincount(page, requests)) * cells.running
     favour = np.log(shown / np.maximum(chances - shown, shown / 20))
-    effects, searches = np.zeros((space.modelled, labels)), []
     if space.modelled <= _FEWEST_ADS or not cells.features:
         return Beliefs(favour, effects, [])
 

@@ -83,8 +83,7 @@ class StagePosterior:
         added = np.zeros((count, stop))
         for effect in fit.evidence:
             if effect.loadings.ndim == 3 and not isinstance(effect, AttributeEffect):
-                part, inside = fit.part(effect)[:count], effect.columns < stop
-                added[: len(part), effect.columns[inside]] += part[:, inside]
+                added += fit.spread(effect, added.shape)
         if count > 1:
             design = described.states[1:count] @ described.basis
             slopes, residuals = _ridge(design, added[1:], space.shares[:stop])

@@ -25,12 +25,16 @@ USUAL_POSITION_SD, USUAL_POSITION_ROWS = 4.0, 50.0
 STANDING_SD = 0.2  # for each knot
 ATTRIBUTE_BY_LABEL_SD = 0.25  # of what an attribute does for the visitors with one label
 WITHHELD_SD = 0.8  # of an ad's effect on a label that it was kept from
+FACTOR_SD, FACTOR_NOISE_SD = 0.15, 0.1  # of a factor's effect on a label, and of what it leaves
+FACTOR_AMOUNT_SD = 0.15  # of ads' amounts of a factor, until the log says: most logs have none
 
 # Slopes on the logging policy's covariates, as a change in the log of revenue.
-COVARIATE_SD, OWN_COVARIATE_SD, COVARIATE_WORTH = 0.4, 0.2, 1.0
-FREE_COVARIATE_SHARE = 0.1  # of an ad's own variance, where one stage is all that it is paid for
+COVARIATE_MEAN, COVARIATE_SD = 0.15, 0.3  # A policy is usually somewhat right.
+COVARIATE_PART_SD = 0.15  # by how much one part of its beliefs is truer than the whole
 COVARIATE_DRIFT_SD = 0.15  # of a slope from one stage to the next
-EARLIER_STAGE_SD = 0.2  # of the slope on an ad's own effects at the stages before
+OWN_COVARIATE_SD, COVARIATE_WORTH = 0.2, 1.0  # of an ad's own slope, and the ads this counts for
+FREE_COVARIATE_SHARE = 0.1  # of that variance, which no later stage makes up for
+EXCESS_MEAN, EXCESS_SD = -0.8, 0.3  # of the slope on what earlier stages had too much of
 
 JUMP_MEAN, JUMP_SD = 0.5, 1.5  # of an interaction
 INTERACTION_SHARE, INTERACTION_WORTH = 0.03, 5.0  # of ads that have one, and the ads it counts for

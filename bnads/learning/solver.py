@@ -44,6 +44,14 @@ class Fit:
         """What an effect adds to its columns' coefficients, [ad or 1, column]."""
         return (effect.loadings @ self.of(effect)[:, :, None])[:, :, 0]
 
+    def spread(self, effect: Effect, shape: tuple[int, ...]) -> Floats:
+        """The same for the first so many ads and columns of all, with zeros where it adds none."""
+        spread, inside = np.zeros(shape), effect.columns < shape[1]
+        if effect in self.evidence:
+            part = self.part(effect)[: shape[0], inside]
+            spread[: len(part), effect.columns[inside]] = part
+        return spread
+
     def support(self, effect: Effect) -> float:
         """The log Bayes factor of an effect against none."""
         variances = self.hierarchy.of(effect, self.prior_variances)

@@ -5,26 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Ints
 from bnads.core.catalog import Ad
 from bnads.core.forecast import depths_of
 from bnads.learning import priors
 from bnads.learning.cells import Cells
+from bnads.learning.covariates import covariates_of
 from bnads.learning.design import Effect, Rows, Space, Term
 from bnads.learning.interaction_search import find_interactions
 from bnads.learning.logging_policy import fit_beliefs
-from bnads.learning.priors import Belief, StagePrior
+from bnads.learning.priors import StagePrior
 from bnads.learning.solver import Fit, fit_terms
 from bnads.learning.terms.attributes import Described, attribute_intercepts, attributes_by_label
-from bnads.learning.terms.covariates import covariate_slopes, covariates_of
-from bnads.learning.terms.earlier import earlier_stages
+from bnads.learning.terms.covariates import CovariateSlopes
+from bnads.learning.terms.factors import factor_effects, find_factors
 from bnads.learning.terms.interactions import Layer, layered, own_interactions
 from bnads.learning.terms.intercepts import intercepts
 from bnads.learning.terms.placement import curves_by_label, position_curve
 from bnads.learning.terms.standing import standings
 from bnads.learning.terms.states import state_effects
 from bnads.learning.terms.withheld import withheld_effects, withheld_labels
-from bnads.network.columns import INTERCEPT, curve_basis
+from bnads.network.columns import curve_basis
 from bnads.network.parameters import Placements
 
 _ROUGHLY = 1.0  # the tolerance of a fit that is only searched from
@@ -49,24 +50,27 @@ def fit_stages(
     stage_priors: Sequence[StagePrior],
 ) -> Iterator[StageFit]:
     """`ads` holds each numbered ad's entry in the catalog, if it has one."""
-    beliefs, withheld = fit_beliefs(cells, space), withheld_labels(cells, space)
-    covariates = beliefs and covariates_of(beliefs, space)
-    slopes = covariates and covariates.prior
-    earlier: list[Floats] = []
     unlisted = Ad("", 0.0, cells.stages[-1])
-    depths = depths_of([ad or unlisted for ad in ads], cells.stages)
+    covariates = covariates_of(fit_beliefs(cells, space), space)
+    slopes = CovariateSlopes(
+        space, covariates, depths_of([x or unlisted for x in ads], cells.stages)
+    )
+    withheld = withheld_labels(cells, space)
     for stage, prior in enumerate(stage_priors):
         reached = np.flatnonzero(cells.trials[stage] > 0)
         rows = _rows(cells, stage, reached)
-        by_ad, by_state = intercepts(prior), state_effects(space, rows, cells.codes[reached], prior)
+        by_state = state_effects(space, rows, cells.codes[reached], prior)
         own = by_state.effects[1]
         labels = own.columns[own.columns < space.columns.labels.stop]
-        terms = [by_ad, by_state, attribute_intercepts(described, prior)]
-        terms += [
+        by_policy = slopes.term(stage, rows, labels)
+        terms = [
+            intercepts(prior),
+            by_state,
+            by_policy,
+            attribute_intercepts(described, prior),
             withheld_effects(withheld, labels),
-            earlier_stages(earlier, np.append(INTERCEPT, labels)),
         ]
-        optional, layers, own_effects = [], [], [by_ad.effects[1], own]
+        optional = []
         if stage == 0 and placements.known:
             placed = cells.placement[reached]
             terms.append(position_curve(space, rows, placed, placements, prior.placement))
@@ -74,23 +78,17 @@ def fit_stages(
             allowed = [feature for feature in cells.order if feature not in prior.forbidden]
             optional += curves_by_label(space, rows, depth, allowed, cells.page)
             optional += standings(space, rows, cells.standing[reached], prior.forbidden)
-        if covariates and slopes:
-            # A unit of log-odds is worth less to the log of revenue where the rate is already high.
-            worth = max(1 - (rows.yes.sum() + 0.5) / (rows.trials.sum() + 2), 0.3)
-            share = (stage < depths) / np.maximum(depths, 1) / worth
-            terms.append(guided := covariate_slopes(space, rows, covariates, labels, share, slopes))
-            layers = [layer.within(space, labels) for layer in covariates.layers]
-            own_effects.append(guided.effects[2])
-
-        fit = fit_terms(space, rows, terms, tolerance=_ROUGHLY)
-        terms.append(attributes_by_label(space, described, fit, own))
-        fit = _search(space, rows, fit, terms, optional, layers, own, labels)
-        yield StageFit(fit, layers)
-        earlier += [
-            _departure(space, fit, effect) for effect in own_effects if effect in fit.evidence
-        ]
-        if covariates:
-            slopes = _carried(fit, guided.effects[:2])
+        rough = fit_terms(space, rows, terms, tolerance=_ROUGHLY)
+        if stage == 0:
+            factors = find_factors(space, rough, own)
+        terms += [attributes_by_label(space, described, rough, own), factor_effects(factors, own)]
+        if optional:
+            tried = fit_terms(space, rows, terms + optional, rough, tolerance=np.inf)
+            terms += [x for x in optional if tried.support(x.effects[0]) > priors.LEAST_EVIDENCE]
+        layers = [layer.within(space, labels) for layer in covariates.layers]
+        fitted = _with_interactions(space, StageFit(rough, layers), terms, own, labels)
+        yield fitted
+        slopes.learn(by_policy, fitted.fit)
 
 
 def _rows(cells: Cells, stage: int, reached: Ints) -> Rows:
@@ -103,41 +101,17 @@ def _rows(cells: Cells, stage: int, reached: Ints) -> Rows:
     )
 
 
-def _search(
-    space: Space, rows: Rows, fit: Fit, terms: list[Term], optional: list[Term],
-    layers: list[Layer], own: Effect, labels: Ints,
-) -> Fit:  # fmt: skip
-    """The fit with the `optional` terms that the rows support. Interactions join `layers`."""
-    if optional:
-        tried = fit_terms(space, rows, terms + optional, fit, tolerance=np.inf)
-        kept = [x for x in optional if tried.support(x.effects[0]) > priors.LEAST_EVIDENCE]
-        terms = terms + kept
-    for search in range(1, _MOST_SEARCHES + 1):
+def _with_interactions(
+    space: Space, start: StageFit, terms: list[Term], own: Effect, labels: Ints
+) -> StageFit:
+    """The terms fitted to convergence, with the interactions that they miss."""
+    fit, layers, rows = start.fit, start.layers, start.fit.likelihood.rows
+    for _ in range(_MOST_SEARCHES):
         found = layered(find_interactions(space, fit, own), space.columns.width + len(layers))
         added = [own_interactions(space, rows, layer, labels) for layer in found]
-        layers += found
-        terms = terms + added
+        terms, layers = terms + added, layers + found
         fit = fit_terms(space, rows, terms, fit)
         evidence = (fit.evidence[term.effects[0]] for term in added)
-        if search == _MOST_SEARCHES or not any(
-            (score**2 > _STRONG * (information + 1)).any() for score, information in evidence
-        ):
+        if not any((score**2 > _STRONG * (weight + 1)).any() for score, weight in evidence):
             break
-    return fit
-
-
-def _departure(space: Space, fit: Fit, effect: Effect) -> Floats:
-    """What an own effect adds to the intercept and the labels, [modelled ad, column]."""
-    part = np.zeros((space.modelled, max(effect.columns.max() + 1, space.columns.labels.stop)))
-    part[:, effect.columns] = fit.part(effect)[: space.modelled]
-    return part
-
-
-def _carried(fit: Fit, effects: Sequence[Effect]) -> Belief:
-    """The next stage's prior of the covariates' slopes."""
-    fitted, variances = [e for e in effects if e in fit.evidence], fit.normal.variances()
-    mean, variance = (
-        np.concatenate([fit.hierarchy.of(effect, of)[0] for effect in fitted])
-        for of in (fit.mean, variances)
-    )
-    return Belief(mean, np.sqrt(variance + priors.COVARIATE_DRIFT_SD**2))
+    return StageFit(fit, layers)

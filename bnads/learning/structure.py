@@ -108,7 +108,8 @@ def _search(loss: Floats, settled: Bools, *, jointly: bool) -> Bools:
     present, doubt = (loss.diagonal() > 1) | settled, np.abs(np.log(np.abs(loss.diagonal()) + 1e-9))
     nodes = np.argsort(doubt + settled * _IN_DOUBT)[:_SEARCHED_NODES]
     nodes = nodes[(doubt[nodes] < _IN_DOUBT) & ~settled[nodes]]
-    if not jointly or len(nodes) < 2:
+    dropping = loss.diagonal() * np.where(present, 1, -1) + 2 * loss @ ~present
+    if not jointly or ((dropping > 1) == present)[nodes].all():  # No one change would help.
         return present
 
     def parents_of(chosen: Sequence[int]) -> Bools:

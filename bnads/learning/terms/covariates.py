@@ -1,121 +1,76 @@
-"""Logging-policy covariates: guesses at the shape of each ad's effects, with learned slopes.
+"""Slopes on the logging policy's covariates.
 
-A policy is partly right. What it believes of many ads alike, believes strongly, or believes as a
-sharp rule tends to be truer than the rest, so each such part has a slope of its own. One slope needs
-far fewer events than an effect for each label. A policy that knew nothing gets zero slopes.
+A policy knows what an ad earns, and not at which stage. So a slope is one on the log of revenue,
+shared out over the stages that an ad is paid through, and each stage starts from the slopes of the
+one before. An ad may split its share unevenly: what one stage has too much of, the later ones lack.
 """
-
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from bnads.core.arrays import Floats, Ints
+from bnads.core.arrays import Ints
 from bnads.learning import priors
+from bnads.learning.covariates import Covariates
 from bnads.learning.design import Effect, Rows, Space, Term
-from bnads.learning.logging_policy import Beliefs
-from bnads.learning.priors import Belief
 from bnads.learning.scales import Fixed, Learned
+from bnads.learning.solver import Fit
 from bnads.learning.terms import intercepts
-from bnads.learning.terms.interactions import Layer
-
-_AXES = 3  # patterns that many ads share
-_STRONGEST = 2  # features of each ad that get a covariate each
-_LEAST_POWER = 0.02**2  # below it, the policy showed ads to everyone alike
 
 
-class Covariates(NamedTuple):
-    """Ad a is expected to follow `patterns[a]`, each by its `scores[a]` times a slope."""
+class CovariateSlopes:
+    """The term of each stage in turn. `depths` counts the stages that each ad is paid through."""
 
-    favour: Floats  # [ad]
-    patterns: Floats  # [modelled ad, the intercept and each label, covariate]
-    scores: Floats  # [modelled ad, covariate]
-    layers: list[Layer]  # each a further covariate
+    def __init__(self, space: Space, covariates: Covariates, depths: Ints) -> None:
+        self._space, self._covariates, self._depths = space, covariates, depths
+        patterns = covariates.patterns.shape[2]
+        whole = np.arange(1 + patterns + len(covariates.layers)) < 2  # favour, and all its beliefs
+        self._mean = priors.COVARIATE_MEAN * whole
+        self._sd = np.full(len(whole), priors.COVARIATE_SD)
+        self._sd[2 : 1 + patterns] = priors.COVARIATE_PART_SD
+        self._excess = np.zeros((space.modelled, space.columns.labels.stop))  # in log revenue
 
-    @property
-    def prior(self) -> Belief:
-        """Of the slopes at the first stage: favour's, and then each covariate's."""
-        count = 1 + self.patterns.shape[2] + len(self.layers)
-        return Belief(np.zeros(count), np.full(count, priors.COVARIATE_SD))
+    def term(self, stage: int, rows: Rows, labels: Ints) -> Term:
+        """Favour, the other covariates, the earlier stages' excess, and each ad's own slopes.
 
+        Only `labels` may differ by ad.
+        """
+        space, covariates, modelled = self._space, self._covariates, self._space.modelled
+        layers = [layer.within(space, labels) for layer in covariates.layers]
+        count, width = covariates.patterns.shape[2], len(labels)
+        patterns = np.zeros((modelled, width + len(layers), count + len(layers)))
+        patterns[:, :width, :count] = covariates.patterns[:, labels]
+        for index, layer in enumerate(layers):
+            where = np.append(np.arange(width), width + index)
+            patterns[:, where, count + index] = layer.loadings(space, labels)
+        scores = np.pad(covariates.scores, ((0, 0), (0, len(layers))), constant_values=1)
+        columns = np.append(labels, [layer.column for layer in layers]).astype(np.intp)
 
-def covariates_of(beliefs: Beliefs, space: Space) -> Covariates:
-    """Cut a policy's beliefs into covariates of like size."""
-    shares, labels = space.shares[: space.columns.labels.stop], np.arange(space.columns.labels.stop)
-    favour = _departures(beliefs.favour)
-    favour = 0.7 * np.clip(favour / np.sqrt(np.mean(favour[1:] ** 2) + 0.1), -2, 2)
-    whole = beliefs.effects.copy()
-    for found, size in (each for search in beliefs.interactions for each in search):
-        whole[found.ad] += size * found.separate
-    whole, plain = _departures(whole) * (labels > 0), _departures(beliefs.effects)
-    power = (whole**2 @ shares).sum() / max(len(whole) - 1, 1)
-    if power < _LEAST_POWER:
-        return Covariates(favour, np.zeros((*whole.shape, 0)), np.zeros((len(whole), 0)), [])
-    unit, each = 1 / np.sqrt(power + 0.01), np.ones(len(whole))
-    parts = [(unit * whole, each), *_axes(unit * whole, shares)]
-    parts += [(peak, each) for peak in _peaks(unit * plain, space)]
-    layers = [
-        Layer(space.columns.width + index, [found.times(unit * size) for found, size in search])
-        for index, search in enumerate(filter(None, beliefs.interactions))
-    ]
-    patterns = np.stack([np.broadcast_to(pattern, whole.shape) for pattern, _ in parts], axis=2)
-    return Covariates(favour, patterns, np.column_stack([score for _, score in parts]), layers)
+        share = ((stage < self._depths) / np.maximum(self._depths, 1) / _worth(rows))[:, None, None]
+        left = np.maximum(self._depths[:modelled] - stage, 1)[:, None, None]
+        spread = np.sqrt(priors.FREE_COVARIATE_SHARE + 1 - 1 / left)
+        own = Learned(priors.OWN_COVARIATE_SD, priors.COVARIATE_WORTH, np.arange(patterns.shape[2]))
+        favour, shared = covariates.favour[:, None, None], patterns * scores[:, None]
+        excess = self._excess[:, labels, None] / (left * _worth(rows))
+        mean, sd = self._mean.copy(), self._sd.copy()
+        effects = [
+            Effect(intercepts.COLUMN, favour * share, Fixed(sd[:1]), mean=mean[:1]),
+            Effect(columns, shared * share[:modelled], Fixed(sd[1:]), mean=mean[1:]),
+            Effect(labels, excess, Fixed(priors.EXCESS_SD), mean=priors.EXCESS_MEAN),
+            Effect(columns, patterns * spread, own, own=True),
+        ]
+        return Term([layer.entry(rows) for layer in layers], effects)
 
-
-def covariate_slopes(
-    space: Space, rows: Rows, covariates: Covariates, labels: Ints, share: Floats, prior: Belief
-) -> Term:
-    """The slopes on favour, on the other covariates, and each ad's own departures from those.
-
-    A policy knows what an ad earns and not at which stage, so a slope is one on the log of revenue,
-    and `share` [ad] of it falls to this stage. Only `labels` may differ by ad.
-    """
-    layers = [layer.within(space, labels) for layer in covariates.layers]
-    count, modelled = covariates.patterns.shape[2], share[: space.modelled, None, None]
-    patterns = np.zeros((space.modelled, len(labels) + len(layers), count + len(layers)))
-    patterns[:, : len(labels), :count] = covariates.patterns[:, labels]
-    for index, layer in enumerate(layers):
-        where = np.append(np.arange(len(labels)), len(labels) + index)
-        patterns[:, where, count + index] = layer.loadings(space, labels)
-    scores = np.pad(covariates.scores, ((0, 0), (0, len(layers))), constant_values=1)
-    columns = np.append(labels, [layer.column for layer in layers]).astype(np.intp)
-    favour = (covariates.favour * share)[:, None, None]
-    own = Learned(priors.OWN_COVARIATE_SD, priors.COVARIATE_WORTH, np.arange(patterns.shape[2]))
-    spread = np.sqrt(priors.FREE_COVARIATE_SHARE + np.maximum(1 - modelled, 0) * (modelled > 0))
-    effects = [
-        Effect(intercepts.COLUMN, favour, Fixed(prior.sd[:1]), mean=prior.mean[:1]),
-        Effect(
-            columns, patterns * scores[:, None] * modelled, Fixed(prior.sd[1:]), mean=prior.mean[1:]
-        ),
-        Effect(columns, patterns * spread, own, own=True),
-    ]
-    return Term([layer.entry(rows) for layer in layers], effects)
+    def learn(self, term: Term, fit: Fit) -> None:
+        """Take in what a stage's fit found, for the next stage."""
+        variances, places = fit.normal.variances(), (slice(0, 1), slice(1, None))
+        for effect, place in zip(term.effects[:2], places, strict=True):
+            if effect in fit.evidence:
+                variance = fit.hierarchy.of(effect, variances)[0]
+                self._mean[place] = fit.of(effect)[0]
+                self._sd[place] = np.sqrt(variance + priors.COVARIATE_DRIFT_SD**2)
+        for effect in term.effects[2:]:
+            self._excess += _worth(fit.likelihood.rows) * fit.spread(effect, self._excess.shape)
 
 
-def _departures(values: Floats) -> Floats:
-    """How each ad differs from their average. The general network does not."""
-    departures = values - values[1:].mean(axis=0) if len(values) > 1 else values.copy()
-    departures[0] = 0
-    return departures
-
-
-def _axes(effects: Floats, shares: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """The leading patterns across ads, and each ad's place on them."""
-    places, sizes, _ = np.linalg.svd(effects * np.sqrt(shares), full_matrices=False)
-    for place, size in zip(places.T[:_AXES], sizes, strict=False):
-        if size > 1e-3 * np.sqrt(ads := len(effects) - 1):
-            yield place @ effects / np.sqrt(ads), place * np.sqrt(ads)
-
-
-def _peaks(effects: Floats, space: Space) -> Iterator[Floats]:
-    """Each ad's strongest feature, its next, and the rest, as far as they stand out."""
-    columns, count = space.columns, len(space.columns.features)
-    wide = np.pad(effects, ((0, 0), (0, columns.width - effects.shape[1])))
-    power, freedom = columns.by_node(wide**2 * space.shares), 1 - columns.by_node(space.shares**2)
-    fitted = power[1:, :count].any(axis=0)
-    usual = np.median((power[1:] / (freedom + 1e-9))[:, :count][:, fitted]) if fitted.any() else 0
-    excess = np.maximum(power - usual * freedom, 0)
-    rank = np.minimum(np.argsort(np.argsort(-excess, axis=1), axis=1), _STRONGEST)
-    for place in range(min(count, _STRONGEST + 1)):
-        standing_out = excess / (power + 1e-12) * (rank == place)
-        yield (wide * columns.of_nodes(standing_out))[:, : effects.shape[1]]
+def _worth(rows: Rows) -> float:
+    """A unit of log-odds is worth less to the log of revenue where the rate is already high."""
+    return max(1 - (rows.yes.sum() + 0.5) / (rows.trials.sum() + 2), 0.3)
