@@ -18,6 +18,12 @@ from benchmarks.peers.rows import summed_log_loss
 from benchmarks.peers.store import stored
 from benchmarks.publish import hardware, markdown_table, publish
 from bnads.core.arrays import Floats, Ints
+from bnads.evaluation.accuracy import stage_fits
+from bnads.evaluation.candidates import Candidates
+from bnads.evaluation.impressions import Impressions
+from bnads.evaluation.result import StageFit
+from bnads.evaluation.scoring import Part, Target, score
+from bnads.logs import LogOptions, read_rows
 
 PAGE = "docs/sites.md"
 FILES = ("train_df.csv", "eval_df.csv", "test_df.csv")
@@ -63,6 +69,14 @@ def fold_models(text: pl.DataFrame, batch: Ints, path: Path) -> list["bnads.Mode
     return models
 
 
+def held_out_fits(model: "bnads.Model", path: Path) -> tuple[StageFit, ...]:
+    """`bnads.evaluate(model, path).stages`, without the far slower choice of new slates."""
+    log = Impressions(read_rows(path, LogOptions(), layout=model.history.layout), model.catalog)
+    everything = Part(np.arange(len(log.ad)), model, model.forecaster)
+    shown = Candidates.shown(log, model.forecaster.signals)
+    return stage_fits(log, score(log, [everything], Target(slate=(0,)), shown).reach)
+
+
 def own_losses(
     models: Sequence["bnads.Model"], text: pl.DataFrame, batch: Ints, counts: Floats, path: Path
 ) -> Floats:
@@ -70,7 +84,7 @@ def own_losses(
     losses = np.zeros(counts.shape)
     for held_out in range(BATCHES):
         text.filter(batch == held_out).write_csv(path)
-        fits = bnads.evaluate(models[held_out % FOLDS], path).stages
+        fits = held_out_fits(models[held_out % FOLDS], path)
         if [fit.trials for fit in fits] != counts[:, held_out].tolist():
             raise RuntimeError("bnads and the peers were not scored on the same rows.")
         losses[:, held_out] = [fit.log_loss * fit.trials for fit in fits]
@@ -79,7 +93,7 @@ def own_losses(
 
 def ranking(model: "bnads.Model", search: pl.DataFrame) -> str:
     """The top of one search's hotels, ranked for bookings from their prices and ratings."""
-    given = search.select(feature.name for feature in model.features).row(0, named=True)
+    given = {feature.name: search[0, feature.name] for feature in model.features}
     signals = search.select("prop_id", *_RANKED_BY).rows_by_key("prop_id", named=True, unique=True)
     policy = bnads.Policy(min_ads=len(signals), max_ads=len(signals))
     slate = model.slate(given, candidates=list(signals), signals=signals, policy=policy)

@@ -9,6 +9,7 @@ import pytest
 
 pytest.importorskip("lightgbm")
 
+import bnads
 from benchmarks import expedia
 from benchmarks.peers import hotels, site_funnel
 from benchmarks.peers.site_rows import SiteRows, SiteTask
@@ -87,6 +88,24 @@ def test_hotel_peers_learn_from_the_price(searches):
 def test_hotel_peers_see_no_outcome(searches):
     outcomes = pl.col(*hotels.STAGES, "gross_bookings_usd")
     assert hotels.inputs(searches).equals(hotels.inputs(searches.with_columns(outcomes * 0)))
+
+
+def test_bnads_is_scored_as_evaluate_would_and_ranks_a_cheap_hotel_first(searches, tmp_path):
+    kept = ("srch_id", "position", "random_bool", *expedia._RANKED_BY, "click_bool")
+    text = searches.select(
+        *kept,
+        prop_id=pl.row_index() % 200,
+        date_time=pl.date(2013, 1, 1 + pl.col("srch_id") // 7),
+        booking_bool=pl.col("click_bool") * (pl.row_index() % 3 > 0),
+    ).cast(pl.String)
+    earlier, later = text.head(-30), tmp_path / "later.csv"
+    text.tail(30).write_csv(later)
+    model = bnads.fit(earlier, **expedia._READING)
+    quick, full = expedia.held_out_fits(model, later), bnads.evaluate(model, later).stages
+    assert [fit.log_loss for fit in quick] == pytest.approx([fit.log_loss for fit in full])
+
+    first, *_, last = expedia.ranking(model, text.tail(10)).splitlines()[2:]
+    assert float(first.split("|")[2]) < 70 < float(last.split("|")[2])
 
 
 def test_a_search_stays_in_one_batch(searches):
