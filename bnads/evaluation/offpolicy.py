@@ -9,6 +9,7 @@ import numpy as np
 
 from bnads.core.arrays import Floats, Ints
 from bnads.core.forecast import Forecaster
+from bnads.core.labels import fold
 from bnads.core.progress import Progress, quiet
 from bnads.core.signals import Signals
 from bnads.evaluation import crossfit, verdict
@@ -22,6 +23,7 @@ from bnads.evaluation.result import Evaluation, Valuation
 from bnads.evaluation.scoring import Part, Subject, Target, score
 from bnads.logs import LogKeywords, LogOptions, Rows, Source, Sources, read_rows
 from bnads.model import Model
+from bnads.network.networks import Networks
 from bnads.slates import Policy
 
 
@@ -40,7 +42,7 @@ def evaluate(
     """What `model` would have earned on `log` under `policy`, and its lift over the logged policy.
 
     `candidates` is a table or file of each request's offers: `request`, `ad`, any signals and
-    optionally `bid`. Without it, a model that has signals may only reorder the logged slates.
+    optionally `bid`. Without it, a model that uses signals may only reorder the logged slates.
 
     `policy="uniform"` values random slates instead, and `slate` one fixed list of ads. `by` names
     the column that holds the arms of an A/B test. Rows that the model was fitted on are scored by
@@ -52,9 +54,9 @@ def evaluate(
     rows = log if isinstance(log, Rows) else read_rows(log, LogOptions.of(options), layout=layout)
     if isinstance(model, Model) and model.history.holds(rows):
         folds = crossfit.fold_count(rows.frame["impressions"].to_numpy().sum())
-        rows, fold = crossfit.split(rows, folds)
+        rows, fold_of = crossfit.split(rows, folds)
         progress(f"cross-fitting in {folds} folds")
-        parts = [Part(at, own, own.forecaster) for at, own in crossfit.refits(model, rows, fold)]
+        parts = [Part(at, own, own.forecaster) for at, own in crossfit.refits(model, rows, fold_of)]
     else:
         folds, parts = 0, [Part(np.arange(rows.frame.height), model, model.forecaster)]
     progress("choosing slates for the log's visitors")
@@ -65,6 +67,8 @@ def evaluate(
         )
         if "bid" in offers.table:
             priced = Impressions(rows, model.catalog, offers.row_bids(priced))
+    elif not _goes_by_signals(model, target):
+        signals = Signals()
     return _evaluate(priced, parts, target, signals, offers, by, folds)
 
 
@@ -78,6 +82,16 @@ def evaluate_rows(
     parts = [Part(np.arange(rows.frame.height), model, reward_model)]
     log = Impressions(rows, model.catalog)
     return _evaluate(log, parts, Target.of(model, policy), reward_model.signals)
+
+
+def _goes_by_signals(model: Subject, target: Target) -> bool:
+    """Whether signals may change what is shown or earned. Networks can tell that none does."""
+    networks = model.forecaster
+    if not isinstance(networks, Networks):
+        return True
+    ruled = set(map(fold, target.policy.features if target.policy else ()))
+    edges = networks.parameters.edges.present[:, :, len(networks.vocabulary.names) :]
+    return bool(edges.any() or ruled & set(map(fold, networks.signals.names)))
 
 
 def _evaluate(

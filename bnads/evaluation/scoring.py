@@ -29,6 +29,8 @@ from bnads.evaluation.targets import Plan, Question
 from bnads.slates import Planner, Policy
 from bnads.slates.requests import own_slate
 
+_VARYING = re.compile(r"\b\d[\d,]*\b|so unknown: .*")
+
 
 class Subject(Protocol):
     """What can be evaluated: a `Model`, a challenger, or a simulator's truth given these three."""
@@ -141,8 +143,8 @@ def score(
             # The estimators compare the forecasts of logged and planned impressions. Were only the
             # first to see signals, whatever the old ranker gained by them would go to the target.
             paid[rows] = reward_model.chances(shown._replace(codes=given))
-        # Folds say the same things with other counts.
-        notices |= {re.sub(r"[\d,]+", "", notice): notice for notice in (*said, *also, *chosen)}
+        # Folds say the same things with other counts and labels.
+        notices |= {_VARYING.sub("", notice): notice for notice in (*said, *also, *chosen)}
     return Scores(Plan(*plan), reach, paid, position, tuple(notices.values()))
 
 
