@@ -12,6 +12,7 @@ from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError
 from bnads.core.forecast import Forecaster
 from bnads.core.placements import Placement
+from bnads.core.signals import Offers, Signals
 from bnads.evaluation.forecasts import (
     Placed,
     RewardModel,
@@ -26,6 +27,7 @@ from bnads.evaluation.ranking import Accuracy, Spread, accuracy, ranked, spread
 from bnads.logs.arrays import RowArrays
 
 _LISTED_CELLS = 2_000_000  # requests x ads that are ranked
+_LISTS_AT_ONCE = 128
 _MAX_RARITY = 10  # the most that a click weighs, beside one on an ad shown as often as the mean
 _BATCHES = 100  # of requests, whose scatter gives the error of a gap in log loss
 
@@ -51,7 +53,7 @@ class HoldoutScorer:
         self.shown, self.clicks = outcomes_of(self._rows)
         if not self.shown.any():
             raise InputError(f"Every later {self._stage} is still pending. Try again with --as-of.")
-        past = RowArrays(holdout.earlier.frame, stages, self.ads.names)
+        self._past = past = RowArrays(holdout.earlier.frame, stages, self.ads.names)
         self.past_shown, self.past_clicks = (  # [ad]
             sums(past.ad, column, len(self.ads)) for column in outcomes_of(past)
         )
@@ -68,10 +70,18 @@ class HoldoutScorer:
         return reward_model.chances(shown, self._stage)
 
     def scores(self, forecaster: Forecaster) -> Floats:
-        """[list, ad]: the chance of a click on each ad, were it first in the usual slate."""
+        """[list, ad]: the chance of a click on each ad, were it first with its usual signals."""
         visitors, of_row = self._visitors(forecaster)
         forecast = forecaster.forecast(self.ads.ads, [self._placement], self._stage)
-        return forecast(visitors[of_row[self._listed]])[:, 0]
+        listed = visitors[of_row[self._listed]]
+        if not len(forecaster.signals):
+            return forecast(listed)[:, 0]
+        usual, scores = self._usual_signals(forecaster.signals), []
+        for some in np.split(listed, range(_LISTS_AT_ONCE, len(listed), _LISTS_AT_ONCE)):
+            codes = np.tile(usual, (len(some), 1, 1))
+            offers = Offers(codes, np.ones(codes.shape[:2], bool), np.zeros_like(codes))
+            scores.append(forecast(some, offers)[:, 0])
+        return np.concatenate(scores)
 
     def rate_lists(self, scores: Floats) -> Lists:
         """Score the lists that `scores` make: [list, ad], or [ad] for one list for all."""
@@ -94,6 +104,20 @@ class HoldoutScorer:
         gap = share @ (own - other)
         error = np.sqrt(share**2 @ (own - other - gap) ** 2 * len(parts) / (len(parts) - 1))
         return float(gap - Z * error), float(gap + Z * error)
+
+    def _usual_signals(self, signals: Signals) -> Floats:
+        """Each ad's commonest earlier state, [ad, signal]. A new ad has that of all ads.
+
+        A clicked ad's own signals would tell it from the ads that the request did not show.
+        """
+        past, usual = self._past, np.empty((len(self.ads), len(signals)))
+        codes, _ = signals.encode_table(logged_signals(past.frame, signals))
+        for column, signal in enumerate(signals.features):
+            known, states = ~np.isnan(codes[:, column]), len(signal.labels)
+            cell = past.ad[known] * states + np.rint(codes[known, column]).astype(np.intp)
+            counts = sums(cell, past.impressions[known], len(usual) * states).reshape(-1, states)
+            usual[:, column] = (counts + counts.sum(axis=0) / (counts.sum() + 1)).argmax(axis=1)
+        return usual
 
     def _list_weights(self) -> Floats:
         """Only a shown ad can be clicked, so a click counts less the more its ad was shown.

@@ -141,8 +141,8 @@ def _notices(
         yield "No ad was below first position, so the causal model has no treatment to weigh."
     if evaluations["network"].reordering:
         yield (
-            "The log lacks the signals of the ads that were not shown. So lists are ranked without "
-            "signals, and revenue is that of each model's order of the logged ads."
+            "The log lacks the signals of the ads that were not shown. So lists give each ad its "
+            "usual signals, and revenue is that of each model's order of the logged ads."
         )
     if evaluations["network"].propensities != "logged":
         yield f"Revenue rests on {evaluations['network'].propensities} propensities."
