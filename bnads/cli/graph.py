@@ -5,7 +5,18 @@ from typing import Annotated
 from typer import Option
 
 from bnads.cli.console import notify
-from bnads.cli.options import Ads, Givens, ModelFile, OneAd, Output, pairs, protect_inputs
+from bnads.cli.export import request_notices
+from bnads.cli.options import (
+    Ads,
+    Givens,
+    ModelFile,
+    OneAd,
+    Output,
+    SignalOptions,
+    pairs,
+    protect_inputs,
+    signals_from,
+)
 from bnads.cli.policy_options import MaxAds, MinAds, Optimizer, PolicyFile, open_model, policy_from
 from bnads.core.errors import InputError
 
@@ -20,6 +31,7 @@ def graph(
     ad: OneAd = None,
     entropy: Entropy = False,
     given: Givens = None,
+    signal: SignalOptions = None,
     policy: PolicyFile = None,
     min_ads: MinAds = None,
     max_ads: MaxAds = None,
@@ -43,12 +55,13 @@ def graph(
     picture_format(out)
     protect_inputs(out, model, policy, ads)
     loaded, known = open_model(model, ads), pairs(given, "--given")
+    signals = signals_from(signal)
     if entropy:
         planner = loaded.planner(policy_from(policy, min_ads, max_ads))
-        steps = Steps(loaded, planner, known, optimizer=optimizer)
+        steps = Steps(loaded, planner, known, optimizer=optimizer, signals=signals)
         diagram, notices = entropy_diagram(steps), steps.slate.notices
     else:
-        diagram = network_diagram(loaded, ad, known)
-        notices = loaded.networks.vocabulary.encode(known)[1]
+        diagram = network_diagram(loaded, ad, known, signals)
+        notices = request_notices(loaded, known, signals)
     save(figure_of(diagram), out)
     notify([*notices, f"Saved {out}."])

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from bnads.cli.console import answer, notify, showing_progress
+from bnads.cli.evaluate import Offers
 from bnads.cli.log_options import reads_log
 from bnads.cli.options import Ads, AsJson, ModelFile, Output, protect_inputs
 from bnads.cli.policy_options import MaxAds, MinAds, Optimizer, PolicyFile, open_model, policy_from
@@ -13,7 +14,7 @@ from bnads.logs import LogKeywords
 
 Log = Annotated[
     list[str] | None,
-    Option(metavar="LOG", help="A log to judge the lift and calibration on. Repeat for more."),
+    Option(metavar="LOG", help="A log to measure the lift and calibration on. Repeat for more."),
 ]
 
 
@@ -22,6 +23,7 @@ def report(
     model: ModelFile,
     out: Output,
     log: Log = None,
+    offers: Offers = None,
     policy: PolicyFile = None,
     min_ads: MinAds = None,
     max_ads: MaxAds = None,
@@ -37,13 +39,19 @@ def report(
     """
     import bnads
 
-    protect_inputs(out, model, log, policy, ads, options.get("outcomes"))
+    protect_inputs(out, model, log, offers, policy, ads, options.get("outcomes"))
     if out.suffix.lower() not in (".html", ".htm"):
         raise OutputError(f"The report is a web page, not {out}. End its name with .html.")
     rules, loaded = policy_from(policy, min_ads, max_ads), open_model(model, ads)
     with showing_progress() as progress:
         written = bnads.report(
-            loaded, log or None, policy=rules, optimizer=optimizer, progress=progress, **options
+            loaded,
+            log or None,
+            candidates=offers,
+            policy=rules,
+            optimizer=optimizer,
+            progress=progress,
+            **options,
         )
     written.save(out)
     answer(written, as_json=as_json)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from bnads.core.errors import QueryError, unknown_name
 from bnads.core.placements import Placement
@@ -14,11 +13,19 @@ from bnads.evaluation.result import Evaluation
 from bnads.model import Model
 from bnads.slates import Policy
 from bnads.views.diagram import cut
-from bnads.views.figures import new_axes, plain, tidy
+from bnads.views.figures import (
+    SQUARE,
+    WIDE,
+    new_axes,
+    percent_tick,
+    plain,
+    round_ticks,
+    set_title,
+    tidy,
+)
 from bnads.views.palette import AMBER, GREY, INK, MUTED, NAVY
 from bnads.views.traffic import Grouping, Traffic
 
-WIDE, SQUARE = (4.8, 3.2), (2.7, 2.8)  # inches
 _MOST_PLACEMENTS, _MOST_GROUPS = 22, 10
 
 
@@ -46,8 +53,8 @@ def plot_positions(model: Model, *, ax: Axes | None = None) -> Axes:
     step = 1 + len(ticks) // _MOST_PLACEMENTS
     ax.set_xticks(list(ticks)[::step], list(ticks.values())[::step])
     ax.set(xlim=(min(ticks) - 0.7, max(ticks) + 0.7), ylim=(0, ax.get_ylim()[1] * 1.08))
-    ax.yaxis.set(major_locator=_ticks(), major_formatter=_percent)
-    _title(ax, f"{cut(model.stages[0], 180)} rate by position", legend=True)
+    ax.yaxis.set(major_locator=round_ticks(), major_formatter=percent_tick)
+    set_title(ax, f"{cut(model.stages[0], 180)} rate by position", legend=True)
     return ax
 
 
@@ -66,8 +73,8 @@ def plot_calibration(
     low, high = _wilson(observed, trials)
     ax.vlines(predicted, low, high, color=NAVY, lw=1, alpha=0.4)
     ax.plot(predicted, observed, "o", color=NAVY, ms=4.5, clip_on=False)
-    _diagonal(ax, max(predicted.max(), high.max()), "observed", _percent)
-    _title(ax, f"{cut(stage, 150)} rate")
+    _diagonal(ax, max(predicted.max(), high.max()), "observed", percent_tick)
+    set_title(ax, f"{cut(stage, 150)} rate")
     return ax
 
 
@@ -77,7 +84,7 @@ def plot_earnings(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     predicted, earned = ([getattr(ad, n) for ad in evaluation.ads] for n in ("predicted", "earned"))
     ax.plot(predicted, earned, "o", color=AMBER, ms=4.5, mew=0, alpha=0.8, clip_on=False)
     _diagonal(ax, max([*predicted, *earned], default=0) or 1, "earned", _dollars)
-    _title(ax, "revenue, a dot an ad")
+    set_title(ax, "revenue, a dot an ad")
     return ax
 
 
@@ -103,9 +110,9 @@ def draw_exposure(traffic: Traffic, by: Grouping, *, ax: Axes | None = None) -> 
     names = [cut(group, 150) for group in largest]
     ax.set_yticks(y, names, color=INK, **plain(*names))
     ax.set_ylim(max(len(largest), 4) - 0.4, -0.6)
-    ax.xaxis.set(major_locator=_ticks(), major_formatter=_percent)
+    ax.xaxis.set(major_locator=round_ticks(), major_formatter=percent_tick)
     part = f", top {_MOST_GROUPS} of {len(groups):,}" * (len(groups) > _MOST_GROUPS)
-    _title(ax, f"impressions by {by}{part}", legend=True)
+    set_title(ax, f"impressions by {by}{part}", legend=True)
     return ax
 
 
@@ -149,26 +156,8 @@ def _diagonal(ax: Axes, top: float, outcome: str, style: Callable[[float, int], 
     ax.axline((0, 0), slope=1, color=GREY, lw=1, ls="--", zorder=1)
     ax.set(xlim=(0, 1.05 * top), ylim=(0, 1.05 * top))
     for axis, name in ((ax.xaxis, "predicted"), (ax.yaxis, outcome)):
-        axis.set(major_locator=_ticks(), major_formatter=style)
+        axis.set(major_locator=round_ticks(), major_formatter=style)
         axis.set_label_text(name, size=9, color=MUTED, **plain())
-
-
-def _title(ax: Axes, text: str, *, legend: bool = False) -> None:
-    text, pad = text[:1].upper() + text[1:], 24 if legend else 8
-    ax.set_title(text, loc="left", pad=pad, size=10.5, weight="bold", color=INK, **plain(text))
-    if legend:
-        ax.legend(
-            loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, labelcolor=MUTED,
-            borderaxespad=0.3, borderpad=0, prop={"size": 9, "family": plain()["fontfamily"]},
-        )  # fmt: skip
-
-
-def _ticks() -> MaxNLocator:
-    return MaxNLocator(5, steps=[1, 2, 5, 10])
-
-
-def _percent(share: float, _position: int) -> str:
-    return f"{100 * share:.3g}%"
 
 
 def _dollars(amount: float, _position: int) -> str:

@@ -130,12 +130,18 @@ def footnotes(notes: Iterable[str], width: float) -> Diagram:
     return caption([(line, "note") for line in lines], width)
 
 
-def legend(entries: Iterable[tuple[Disc | Line, str]], width: float) -> Diagram:
+def legend(entries: Iterable[tuple[Box | Disc | Line, str]], width: float) -> Diagram:
     """Marks, each drawn around (0, 0), beside their meanings, in as many rows as it takes."""
     shapes: list[Shape] = []
     x, y = 0.0, 11.0
     for mark, meaning in entries:
-        half = mark.radius if isinstance(mark, Disc) else mark.points[-1][0]
+        match mark:
+            case Box(width=across):
+                half = across / 2
+            case Disc(radius=radius):
+                half = radius
+            case Line(points=points):
+                half = points[-1][0]
         room = 2 * half + 6 + text_width(meaning, "note")
         if x and x + room > width:
             x, y = 0, y + 22

@@ -9,11 +9,13 @@ import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from bnads.core.errors import OutputError
 from bnads.core.files import PathLike, replacing
-from bnads.views.palette import FONTS, GREY, MUTED, RULE
+from bnads.views.palette import FONTS, GREY, INK, MUTED, RULE
 
+WIDE, SQUARE = (4.8, 3.2), (2.7, 2.8)  # inches
 _FORMATS = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}  # and their metadata
 
 
@@ -32,6 +34,27 @@ def tidy(ax: Axes, *, grid: str = "y") -> Axes:
     (ax.yaxis if grid == "y" else ax.xaxis).grid(color=RULE, linewidth=0.8)
     ax.set_axisbelow(True)
     return ax
+
+
+def set_title(ax: Axes, text: str, *, legend: bool = False) -> None:
+    """A title on the left, and with `legend` the labelled lines in a row below it."""
+    text, pad = text[:1].upper() + text[1:], 24 if legend else 8
+    ax.set_title(text, loc="left", pad=pad, size=10.5, weight="bold", color=INK, **plain(text))
+    if legend:
+        ax.legend(
+            loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, labelcolor=MUTED,
+            borderaxespad=0.3, borderpad=0, prop={"size": 9, "family": plain()["fontfamily"]},
+        )  # fmt: skip
+
+
+def round_ticks() -> MaxNLocator:
+    """A few ticks, at round numbers."""
+    return MaxNLocator(5, steps=[1, 2, 5, 10])
+
+
+def percent_tick(share: float, _position: int) -> str:
+    """A tick's label for a share."""
+    return f"{100 * share:.3g}%"
 
 
 def plain(*texts: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""An ad's network as a graph, and its layout: features on the left, the funnel along the foot."""
+"""An ad's network as a graph, and its layout: causes on the left, the funnel along the foot."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -8,11 +8,13 @@ import networkx as nx
 import numpy as np
 from msgspec.structs import replace
 
-from bnads.core.arrays import Ints
+from bnads.core.arrays import Floats, Ints
 from bnads.core.catalog import IMPRESSION, Ad
-from bnads.core.errors import listed
+from bnads.core.errors import QueryError, listed
 from bnads.core.features import Given
 from bnads.core.forecast import interval
+from bnads.core.labels import as_text, fold
+from bnads.core.signals import GivenSignals, Offers
 from bnads.core.text import money, percent
 from bnads.model import Model
 from bnads.network.description import Estimate, NetworkView
@@ -32,30 +34,42 @@ from bnads.views.diagram import (
 )
 
 PLACEMENT = "placement"
+GENERAL_AD = Ad("", 0.0, IMPRESSION)  # No log has it, so the general network answers for it.
 _PILL, _STAGE, _GAP = 24, 68, 30  # the heights of a feature and a stage, and the shortest arrow
 _SLIDE = 1.9  # the width, in heights, to which a network that stands alone is spread
-_MOST_IDLE = 12  # with more features than this, those that have no edge to a stage are not drawn
+_MOST_IDLE = (
+    12  # with more features and signals than this, those that have no edge to a stage are not drawn
+)
 _NO_EFFECTS = "No feature was found to matter."
-_BRIEF = 8  # features in a brief diagram
+_CURVED = 0.1  # the least gap between two labels' slopes, in log-odds per unit of ln k
+_BRIEF = 8  # features and signals in a brief diagram
 
 
 def network_graph(model: Model, ad: str | None = None) -> nx.DiGraph:
     """One ad's network, or the general one, with no tables.
 
-    A node's `kind` is feature, placement or stage. An edge's is own or shared (with its `strength`
-    in log-odds), funnel, or audience.
+    A node's `kind` is feature, signal, placement or stage. An edge's is own or shared (with its
+    `strength` in log-odds), funnel, or audience.
     """
     return _graph(model, model.describe(ad))
 
 
-def network_diagram(model: Model, ad: str | None = None, given: Given | None = None) -> Diagram:
-    """The network with a title and a legend. With `given`, its rates are that visitor's."""
+def network_diagram(
+    model: Model,
+    ad: str | None = None,
+    given: Given | None = None,
+    signals: GivenSignals | None = None,
+) -> Diagram:
+    """The network with a title and a legend. `given` and the ad's `signals` set its rates."""
     view = model.describe(ad)
     graph = _graph(model, view)
     visitor, _ = model.networks.vocabulary.encode({} if given is None else given)
-    if known := model.networks.vocabulary.decode(visitor[0]):
-        view = _for_visitor(model, view, visitor)
-        nx.set_node_attributes(graph, known, "label")
+    codes, _ = model.networks.signals.encode(_own_signals(ad, signals))
+    known, offer = model.networks.vocabulary.decode(visitor[0]), _signal_labels(model, codes)
+    if known or offer:
+        view = _for_request(model, view, visitor, codes)
+        nx.set_node_attributes(graph, known | offer, "label")
+    whose = " and ".join(["visitor"] * bool(known) + ["offer"] * bool(offer))
     features = _ranked(graph)
     idle = [name for name in features if not _effects(graph, name)]
     hidden = idle if len(features) > _MOST_IDLE else []
@@ -64,9 +78,10 @@ def network_diagram(model: Model, ad: str | None = None, given: Given | None = N
     width = max(body.width, 520)
     title = "The general network" if view.ad is None else f"The network of {view.ad.name}"
     notes = [f"{stage.stage}: {rule}" for stage in view.stages for rule in stage.rules]
+    notes += first_stage_notes(view)
     notes += [f"No direct effect: {listed(hidden, 6)}"] * bool(hidden)
     parts = [
-        caption([(title, "title"), (_subtitle(view, known), "faint")], width),
+        caption([(title, "title"), (_subtitle(view, whose), "faint")], width),
         body,
         stacked([_legend(graph, width), footnotes(notes, width)], 0),
     ]
@@ -82,38 +97,96 @@ def brief_diagram(model: Model, view: NetworkView) -> Diagram:
     body = _Layout(graph, view).diagram()
     if len(parents) <= _BRIEF:
         return body
-    note = f"The {_BRIEF} strongest of {len(parents)} features are drawn."
+    causes = "features" + " and signals" * bool(len(model.networks.signals))
+    note = f"The {_BRIEF} strongest of {len(parents)} {causes} are drawn."
     return stacked([body, footnotes([note], body.width)], 6)
+
+
+def first_stage_notes(view: NetworkView) -> list[str]:
+    """What edges cannot show: a signal's standing in its slate, and position curves that differ."""
+    first, notes = view.stages[0], []
+    if ranked := [driver.feature for driver in first.drivers if driver.standing]:
+        notes.append(
+            f"{first.stage} also depends on how the offer compares with the others in its slate "
+            f"on {listed(ranked, 6)}."
+        )
+    if curved := curve_features(view):
+        notes.append(f"The position curve differs by {listed(curved, 6)}.")
+    return notes
+
+
+def curve_features(view: NetworkView) -> list[str]:
+    """The features by which the position curve differs enough to see, the most telling first."""
+    drivers = view.stages[0].drivers
+    spread = {one.feature: np.ptp([*one.slopes.values()]) for one in drivers if one.slopes}
+    return sorted((name for name in spread if spread[name] >= _CURVED), key=lambda n: -spread[n])
+
+
+def _own_signals(ad: str | None, signals: GivenSignals | None) -> Given:
+    if not signals:
+        return {}
+    if ad is None or not hasattr(signals, "items"):
+        raise QueryError(
+            "Signals belong to one ad's network. Name the ad, as in --ad gold --signal "
+            "gold:apr=19.9, or ad='gold', signals={'gold': {'apr': 19.9}}."
+        )
+    if others := [name for name in signals if fold(as_text(name)) != fold(as_text(ad))]:
+        raise QueryError(f"The network of {ad} has no signals of {listed(others)}. Leave them out.")
+    return next(iter(signals.values()))
+
+
+def _signal_labels(model: Model, codes: Floats) -> dict[str, str]:
+    """The known signals as text. A number past the outer knots counts as the nearest."""
+    return {
+        signal.name: f"{np.interp(code, range(len(signal.knots)), signal.knots):.6g}"
+        if code <= len(signal.knots) - 1
+        else signal.labels[int(code)]
+        for signal, code in zip(model.networks.signals.features, codes, strict=True)
+        if not np.isnan(code)
+    }
 
 
 def _legend(graph: nx.DiGraph, width: float) -> Diagram:
     kinds = {kind for *_, kind in graph.edges(data="kind")}
+    nodes = {kind for _, kind in graph.nodes(data="kind")}
+    signalled = "signal" in nodes
     ends = (-9.0, 0.0), (9.0, 0.0)
     entries = [
         (Line(ends, "own", 3), "this ad's own effect"),
         (Line(ends, "shared", 3), "shared by all ads"),
-        (Line(ends, "audience", 1.5), "features that go together"),
+        (
+            Line(ends, "audience", 1.5),
+            "one tells of the other" if signalled else "features that go together",
+        ),
     ]
-    shown = [(line, meaning) for line, meaning in entries if line.paint in kinds]
+    shown: list[tuple[Box | Line, str]] = [entry for entry in entries if entry[0].paint in kinds]
+    if signalled:
+        marks = {"feature": "of the visitor", "signal": "of the offer"}
+        shown += [
+            (Box(-9, -6, 18, 12, kind, 3), f"{kind} {of}")
+            for kind, of in marks.items()
+            if kind in nodes
+        ]
     edges = "A wider edge is a stronger effect." if kinds & {"own", "shared"} else _NO_EFFECTS
     words = f"{edges} Rates are given the stage before, with 90% intervals."
     return stacked([legend(shown, width), footnotes([words], width)], 0)
 
 
-def _subtitle(view: NetworkView, known: dict[str, str]) -> str:
-    whose = "the given visitor" if known else "a typical visitor"
+def _subtitle(view: NetworkView, given: str) -> str:
+    whose = f"the given {given}" if given else "a typical visitor"
     if view.new:
         return f"Borrowed rates for {whose}: this ad has no rows in the log"
     impressions = view.events["impressions"]
     return f"Rates for {whose}" + f", from {impressions:,.0f} impressions" * bool(impressions)
 
 
-def _for_visitor(model: Model, view: NetworkView, visitor: Ints) -> NetworkView:
-    """The view with one visitor's rates. Draws are seeded alike, so stages can be divided."""
-    ad, where = view.ad or Ad("", 0.0, IMPRESSION), [view.placement]
+def _for_request(model: Model, view: NetworkView, visitor: Ints, codes: Floats) -> NetworkView:
+    """The view with one request's rates. Draws are seeded alike, so stages can be divided."""
+    ad, where = view.ad or GENERAL_AD, [view.placement]
+    offers = Offers(codes[None, None], np.ones((1, 1), bool), np.zeros((1, 1, len(codes))))
     stages, before = [], np.ones(1)
     for stage in view.stages:
-        reach = model.networks.draws(visitor, [ad], where, stage=stage.stage)[:, 0]
+        reach = model.networks.draws(visitor, [ad], where, offers, stage.stage)[:, 0]
         low, high = interval(reach / before).tolist()
         stages.append(replace(stage, rate=Estimate(reach.mean() / before.mean(), low, high)))
         before = reach
@@ -124,10 +197,13 @@ def _graph(model: Model, view: NetworkView) -> nx.DiGraph:
     graph = nx.DiGraph()
     names = [feature.name for feature in model.features]
     graph.add_nodes_from(names, kind="feature")
+    graph.add_nodes_from(signals := model.networks.signals.names, kind="signal")
     graph.add_node(PLACEMENT, kind="placement")
     graph.add_nodes_from(model.stages, kind="stage")
     graph.add_edges_from(pairwise((PLACEMENT, *model.stages)), kind="funnel")
-    for name, parents in zip(names, model.content.parameters.audience.parents, strict=True):
+    parameters = model.content.parameters
+    families = (*parameters.audience.parents, *parameters.signal_tables.parents)
+    for name, parents in zip((*names, *signals), families, strict=True):
         graph.add_edges_from(((names[parent], name) for parent in parents), kind="audience")
     for stage in view.stages:
         for driver in stage.drivers:
@@ -146,8 +222,8 @@ def _effects(graph: nx.DiGraph, feature: str) -> dict[str, float]:
 
 
 def _ranked(graph: nx.DiGraph) -> list[str]:
-    """The features, strongest first."""
-    features = [name for name, kind in graph.nodes(data="kind") if kind == "feature"]
+    """The features and signals, strongest first."""
+    features = [name for name, kind in graph.nodes(data="kind") if kind in ("feature", "signal")]
     return sorted(features, key=lambda name: (-sum(_effects(graph, name).values()), name))
 
 
@@ -240,7 +316,8 @@ class _Layout:
 
     def _features(self) -> Iterator[Shape]:
         for name, y in self.rows.items():
-            paint, type_ = ("feature", "label") if _effects(self.graph, name) else ("idle", "faint")
+            kind = self.graph.nodes[name]["kind"]
+            paint, type_ = (kind, "label") if _effects(self.graph, name) else ("idle", "faint")
             centre = self.left + self.column / 2, y
             yield from self._pill(self._name(name), centre, self.column, paint, type_)
 

@@ -12,7 +12,7 @@ from bnads.model import Model
 from bnads.network.description import NetworkView
 from bnads.views import palette
 from bnads.views.diagram import cut
-from bnads.views.network import brief_diagram
+from bnads.views.network import brief_diagram, first_stage_notes
 from bnads.views.svg import stylesheet, svg
 
 
@@ -42,4 +42,5 @@ def templates() -> Environment:
 def ad_panel(model: Model, view: NetworkView) -> Markup:
     """A network and its drivers in words, as HTML."""
     template = templates().get_template("ad.html")
-    return Markup(template.render(view=view, diagram=brief_diagram(model, view)))
+    diagram, notes = brief_diagram(model, view), first_stage_notes(view)
+    return Markup(template.render(view=view, diagram=diagram, notes=notes))

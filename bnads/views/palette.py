@@ -10,8 +10,12 @@ PAPER = "#ffffff"
 NAVY = "#1f4e7d"  # what the model says
 BLUE = "#5b9fd0"
 LIGHT_BLUE = "#bfe0f7"  # features
+GREEN = "#3c9470"
+LIGHT_GREEN = "#c9eeda"  # signals
 PALE_BLUE = "#eef6fc"
 AMBER = "#e08a1e"  # an ad's own, and its revenue
+
+SERIES = (NAVY, AMBER, GREEN, BLUE, "#9a5fb0", MUTED)  # lines that a legend tells apart
 
 FONTS = ("Arial", "Liberation Sans", "DejaVu Sans")
 
@@ -33,6 +37,7 @@ class Type(NamedTuple):
 
 PAINTS = {
     "feature": Paint(LIGHT_BLUE, BLUE),
+    "signal": Paint(LIGHT_GREEN, GREEN),
     "idle": Paint(PAPER, RULE),
     "panel": Paint(PALE_BLUE),
     "stage": Paint(PAPER, NAVY),

@@ -21,20 +21,22 @@ from bnads.core.text import money
 from bnads.evaluation.exposures import exposure
 from bnads.evaluation.metrics import coverage, gini
 from bnads.evaluation.offpolicy import evaluate
-from bnads.evaluation.result import Evaluation
+from bnads.evaluation.result import REORDERING, Evaluation
 from bnads.evaluation.sections import span
-from bnads.logs import LogKeywords, LogOptions, Sources, read_rows
+from bnads.logs import LogKeywords, LogOptions, Source, Sources, read_rows
 from bnads.model import Model
 from bnads.network.description import NetworkView
 from bnads.slates import Policy
-from bnads.views import charts
+from bnads.views import charts, curves
 from bnads.views.entropy import Steps
-from bnads.views.figures import rendered
+from bnads.views.figures import SQUARE, WIDE, rendered
+from bnads.views.network import curve_features
 from bnads.views.pages import ad_panel, templates
 from bnads.views.traffic import Traffic
 from bnads.views.wheel import PAGE_ADS, Wheel, before_and_after
 
 MOST_ADS = 1000  # that get a row and a panel
+_SIGNAL_CHARTS, _CURVE_CHARTS = 8, 2
 _FIRST_ADS = 15  # The others fold away, and their panels are compressed until one is opened.
 
 
@@ -78,6 +80,7 @@ def report(
     model: Model,
     log: Sources | None = None,
     *,
+    candidates: Source | None = None,
     policy: Policy | None = None,
     optimizer: str = "entropic",
     progress: Progress = quiet,
@@ -85,22 +88,37 @@ def report(
 ) -> Report:
     """Describe a model, and with `log` what it would have earned there. `.save(path)` writes it.
 
-    The other keywords say how to read the log, as in `fit`.
+    `candidates` are the offers of that log's requests, as in `evaluate`. The other keywords say
+    how to read the log, as in `fit`.
     """
     if log is None and options:
         raise InputError(f"{min(options)} says how to read a log, but none is given (--log).")
+    if log is None and candidates is not None:
+        raise InputError("The offers are those of a log's requests, but none is given (--log).")
     evaluation = spread = None
     if log is not None:
         progress("loading the log")
         rows = read_rows(log, LogOptions.of(options), layout=model.history.layout)
-        evaluation = evaluate(model, rows, policy=policy, optimizer=optimizer, progress=progress)
+        evaluation = evaluate(
+            model,
+            rows,
+            candidates=candidates,
+            policy=policy,
+            optimizer=optimizer,
+            progress=progress,
+            **options,
+        )
         spread = exposure(rows, ads=model.catalog)
     progress("writing the report")
     traffic = Traffic(model, policy, optimizer)
     answer = evaluation or traffic
     figures = {"answer": answer, "evaluation": evaluation, "spread": spread, "traffic": traffic}
-    parts = _segments(traffic) | _ads(traffic) | _charts(traffic, evaluation)
-    html = templates().get_template("report.html").render(model=model, **figures, **parts)
+    parts = _segments(traffic) | _ads(traffic) | _charts(traffic, evaluation) | _curves(model)
+    html = (
+        templates()
+        .get_template("report.html")
+        .render(model=model, reordering=REORDERING, **figures, **parts)
+    )
     return Report(html, answer.value, answer.interval, evaluation)
 
 
@@ -111,7 +129,13 @@ def _segments(traffic: Traffic) -> dict[str, Any]:
         feature: max(found, key=lambda segment: segment.share * segment.slate.total).label
         for feature, found in segments.items()
     }
-    steps = Steps(traffic.model, traffic.planner, given, optimizer=traffic.optimizer)
+    steps = Steps(
+        traffic.model,
+        traffic.planner,
+        given,
+        optimizer=traffic.optimizer,
+        candidates=traffic.candidates,
+    )
     return {
         "segments": segments,
         "steps": steps,
@@ -139,23 +163,44 @@ def _charts(traffic: Traffic, evaluation: Evaluation | None) -> dict[str, Any]:
     """The charts, and the figures that stand beside them."""
     impressions = {"As logged": traffic.logged, "With the model": traffic.shown}
     return {
-        "positions": _chart(charts.WIDE, charts.plot_positions, traffic.model),
+        "positions": _chart(WIDE, charts.plot_positions, traffic.model),
         "falls": charts.position_falls(traffic.model),
         "calibration": list(_calibration(evaluation)) if evaluation else [],
         "exposure": {
-            by: _chart(charts.WIDE, charts.draw_exposure, traffic, by) for by in traffic.groupings
+            by: _chart(WIDE, charts.draw_exposure, traffic, by) for by in traffic.groupings
         },
         "evenness": [(name, coverage(n), gini(n)) for name, n in impressions.items() if n.any()],
+    }
+
+
+def _curves(model: Model) -> dict[str, Any]:
+    """The general network's effects of signals, and the position curves that differ."""
+    view, pages = model.describe(), model.pages
+    effects = curves.signal_effects(view)
+    features = dict.fromkeys([*([pages.feature] if pages else []), *curve_features(view)])
+    return {
+        "signal_effects": effects,
+        "signal_charts": [
+            (
+                f"The {stage} rate by {one.feature}",
+                _chart(SQUARE, curves.plot_signal, model, one.feature, stage),
+            )
+            for stage, one in effects[:_SIGNAL_CHARTS]
+        ],
+        "curves": {
+            by: _chart(WIDE, curves.plot_position_curves, model, by)
+            for by in list(features)[:_CURVE_CHARTS]
+        },
     }
 
 
 def _calibration(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """Charts, each after what it shows."""
     for fit in evaluation.stages:
-        chart = _chart(charts.SQUARE, charts.plot_calibration, evaluation, fit.stage)
+        chart = _chart(SQUARE, charts.plot_calibration, evaluation, fit.stage)
         yield f"Observed against predicted {fit.stage} rate", chart
     if evaluation.ads:
-        chart = _chart(charts.SQUARE, charts.plot_earnings, evaluation)
+        chart = _chart(SQUARE, charts.plot_earnings, evaluation)
         yield "Earned against predicted revenue of each ad", chart
 
 

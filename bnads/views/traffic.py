@@ -4,19 +4,18 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from bnads.core.arrays import Floats, sums
 from bnads.core.errors import listed
-from bnads.core.features import UNKNOWN
 from bnads.core.forecast import Forecaster, Uncertain, interval
 from bnads.core.labels import BLANK
 from bnads.model import Model
 from bnads.slates import Policy, Slate
+from bnads.slates.reasons import slate_of
 from bnads.slates.valuation import placed_chances
+from bnads.views.sampling import MOST_OFFERS, sample_requests
 
 Grouping = Literal["advertiser", "category", "ad"]
-_VISITORS = 5000  # drawn from the audience network
 _DRAWS, _PER_DRAW = 100, 250  # posterior draws, and the visitors that each is valued on
 _SEGMENT_FEATURES, _SEGMENT_LABELS = 2, 7
 _RARE = 0.05  # of the commonest label's share: too few visitors to be a main segment
@@ -35,16 +34,12 @@ class Traffic:
 
     def __init__(self, model: Model, policy: Policy | None, optimizer: str = "entropic") -> None:
         self.model, self.planner, self.optimizer = model, model.planner(policy), optimizer
-        nobody = np.full((1, len(model.features)), UNKNOWN, np.int16)
-        states = model.content.parameters.audience.sample(
-            nobody, _VISITORS, np.random.default_rng(0)
+        self._table, offers = sample_requests(model, self.planner, np.random.default_rng(0))
+        self.slates = self.planner.slates(
+            self._table, candidates=offers, optimizer=optimizer, seed=0
         )
-        table = pl.DataFrame({"(visitor)": np.arange(_VISITORS)}).with_columns(
-            pl.Series(feature.name, feature.labels).gather(column)
-            for feature, column in zip(model.features, states.T, strict=True)
-        )
-        self.slates = self.planner.slates(table, optimizer=optimizer, seed=0)
-        self._visitors, _ = model.forecaster.vocabulary.encode_table(table)
+        self._visitors, _ = model.forecaster.vocabulary.encode_table(self._table)
+        self._codes = self.slates.signals
 
     @property
     def value(self) -> float:
@@ -66,13 +61,13 @@ class Traffic:
     @cached_property
     def revenues(self) -> Floats:
         """Each catalog ad's part of `value`."""
-        return self._earned(self.model.forecaster) / _VISITORS
+        return self._earned(self.model.forecaster) / len(self.slates)
 
     @cached_property
     def shown(self) -> Floats:
         """Each catalog ad's impressions per request."""
         ads = self.slates.ads
-        return np.bincount(ads[ads >= 0], minlength=len(self.model.catalog)) / _VISITORS
+        return np.bincount(ads[ads >= 0], minlength=len(self.model.catalog)) / len(ads)
 
     @cached_property
     def logged(self) -> Floats:
@@ -82,19 +77,39 @@ class Traffic:
     @property
     def notices(self) -> tuple[str, ...]:
         """What a reader should know of these slates."""
-        if not (ruled := self.planner.policy.features):
-            return self.slates.notices
-        return (
-            *self.slates.notices,
-            f"Forecasts test the rules on {listed(ruled)} against the model's own labels and bins. "
-            "Where those cannot tell, the ad is held back, so a forecast may be low.",
-        )
+        notices = list(self.slates.notices)
+        if self.candidates:
+            notices.append(
+                f"Each drawn request offers at most {MOST_OFFERS} of its page's ads, at random. "
+                f"Segments choose among the {MOST_OFFERS} that earned most there."
+            )
+        if ruled := self.planner.policy.features:
+            notices.append(
+                f"Forecasts test the rules on {listed(ruled)} against the model's own labels and "
+                "bins. Where those cannot tell, the ad is held back, so a forecast may be low."
+            )
+        return tuple(notices)
 
     @property
     def groupings(self) -> list[Grouping]:
         """The ways in which the catalog lets ads be grouped."""
         groups: tuple[Grouping, ...] = ("advertiser", "category")
         return [by for by in groups if any(getattr(ad, by) for ad in self.model.catalog)] or ["ad"]
+
+    @cached_property
+    def candidates(self) -> list[str] | None:
+        """The ads that earn most, where summing over every ad's signals would take too long."""
+        catalog = self.model.catalog
+        if self._codes is None or len(catalog) <= MOST_OFFERS:
+            return None
+        return [catalog.names[ad] for ad in np.argsort(-self.revenues, kind="stable")[:MOST_OFFERS]]
+
+    @cached_property
+    def usual_page(self) -> dict[str, str]:
+        """The page with most visitors, as `given`; empty if the site has no pages."""
+        if (pages := self.model.pages) is None or pages.feature not in self._table:
+            return {}
+        return {pages.feature: self._table[pages.feature].mode().sort()[0]}
 
     def shares(self, impressions: Floats, by: Grouping) -> dict[str, float]:
         """Each group's share of these impressions."""
@@ -107,16 +122,19 @@ class Traffic:
         return shares
 
     def segments(self) -> dict[str, list[Segment]]:
-        """The features that move revenue most, and the segments that each makes."""
+        """The page and the features that move revenue most, and the segments that each makes."""
         rows = np.array([self.model.networks.row(ad) for ad in self.model.catalog], np.intp)
         strength = self.model.content.parameters.edges.strength[rows, :, : len(self.model.features)]
         weights = self.revenues @ (strength**2).sum(axis=1)
-        main = np.argsort(-weights, kind="stable")[:_SEGMENT_FEATURES]
-        return {self.model.features[i].name: self._segments_by(i) for i in main if weights[i] > 0}
+        names = self.model.networks.vocabulary.names
+        pages = [names.index(name) for name in self.usual_page]
+        main = [i for i in np.argsort(-weights, kind="stable") if weights[i] > 0 and i not in pages]
+        return {names[i]: self._segments_by(i) for i in (*pages, *main[:_SEGMENT_FEATURES])}
 
     def best(self, given: dict[str, str]) -> Slate:
-        """The best slate for a visitor, never one that explores."""
-        return self.planner.best(given, optimizer=self.optimizer)
+        """The best slate for a visitor, by default on the usual page. It never explores."""
+        request = self.planner.request(self.usual_page | given, self.optimizer, self.candidates)
+        return slate_of(request, request.best())
 
     def _segments_by(self, index: int) -> list[Segment]:
         """A feature's common labels: bins in their order, and others by revenue."""
@@ -130,8 +148,9 @@ class Traffic:
         ]
         return segments if feature.edges else sorted(segments, key=lambda one: one.slate.total)
 
-    def _earned(self, forecaster: Forecaster, requests: int = _VISITORS) -> Floats:
+    def _earned(self, forecaster: Forecaster, requests: int | None = None) -> Floats:
         """What each catalog ad earns in the first slates, if `forecaster` is right."""
         catalog, slates = self.model.catalog, self.slates.ads[:requests]
-        chances = placed_chances(forecaster, catalog, self._visitors[:requests], slates)
+        codes = None if self._codes is None else self._codes[:requests]
+        chances = placed_chances(forecaster, catalog, self._visitors[:requests], slates, codes)
         return sums(slates[slates >= 0], chances[slates >= 0], len(catalog)) * catalog.bids

@@ -8,6 +8,7 @@ import pytest
 import bnads
 from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
 from bnads.simulation import cards, marketplace
+from tests.views.awkward_site import SITE, renamed
 
 AWKWARD = {
     "gold": "<script>alert(1)</script>",
@@ -61,6 +62,12 @@ def wide():
     market = marketplace("dense", ads=60, features=25, max_ads=3)
     renamed = pl.col("ad").cast(pl.String) + " of a catalog with long names"
     return bnads.fit(market.log(1500).with_columns(renamed), market.ads.with_columns(renamed))
+
+
+@pytest.fixture(scope="session")
+def signalled():
+    """Signals and pages, and few enough features for full tables."""
+    return bnads.fit(renamed(SITE.log(6000).drop("age", "income", "balance", "visits")), SITE.ads)
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 import math
 import subprocess
 import sys
-from itertools import combinations
 from xml.etree import ElementTree
 
 import matplotlib as mpl
@@ -23,6 +22,8 @@ from bnads.views.figures import save
 from bnads.views.network import network_diagram, network_graph
 from bnads.views.painting import figure_of
 from bnads.views.wheel import Wheel, entropy_diagram
+from tests.views.awkward_site import FLAG
+from tests.views.legibility import assert_legible
 
 SCRIPT = "<script>alert(1)</script>"
 GIVEN = {"credit": "good", "age": 40}
@@ -33,17 +34,6 @@ pytestmark = [] if HAS_CJK else pytest.mark.filterwarnings("ignore:Glyph")
 @pytest.fixture(scope="module")
 def steps(model):
     return Steps(model, model.planner(), GIVEN)
-
-
-def assert_legible(figure):
-    """No label touches another or leaves the picture, even in the widest of the fonts."""
-    renderer = FigureCanvasAgg(figure).get_renderer()
-    boxes = {}
-    for text in figure.axes[0].texts:
-        text.set_fontfamily(["DejaVu Sans", *text.get_fontfamily()])
-        boxes[text] = box = text.get_window_extent(renderer).padded(-1)
-        assert figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1), text
-    assert [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])] == []
 
 
 @pytest.mark.parametrize("ad", [None, SCRIPT, "cashback"])
@@ -136,13 +126,18 @@ def test_a_wheel_with_too_many_ads_keeps_the_slates(model):
     }
 
 
-def test_each_plot_draws_on_the_axes_it_is_given_and_changes_no_setting(model, later):
+def test_each_plot_draws_on_the_axes_it_is_given_and_changes_no_setting(model, later, signalled):
     evaluation, settings = bnads.evaluate(model, later), dict(mpl.rcParams.copy())
+    subjects = {
+        "plot_calibration": [evaluation],
+        "plot_earnings": [evaluation],
+        "plot_position_curves": [signalled],
+        "plot_signal": [signalled, FLAG],
+    }
     for name in plots.__all__:
-        subject = evaluation if name in ("plot_calibration", "plot_earnings") else model
         figure = Figure()
         ax, blank = figure.subplots(1, 2)
-        assert getattr(plots, name)(subject, ax=ax) is ax
+        assert getattr(plots, name)(*subjects.get(name, [model]), ax=ax) is ax
         assert len(ax.get_children()) > len(blank.get_children())
         FigureCanvasAgg(figure).draw()  # `$y^$` would raise if it were read as a formula.
     assert pyplot.get_fignums() == [] and dict(mpl.rcParams.copy()) == settings
