@@ -3,6 +3,8 @@
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from time import process_time
+from timeit import repeat
 
 import numpy as np
 
@@ -181,7 +183,7 @@ def timings() -> str:
 
 
 def with_signals(count: int) -> str:
-    """Each optimizer's time under standing, and its share of what `exact` earns."""
+    """Each optimizer's CPU time under standing, and its share of what `exact` earns."""
     made = site(FIRST_PUBLISHED_SEED, signals=True, pages=True)
     model, (visitors, offers) = bnads.fit(made.log(20_000), ads=made.ads), made.requests(count)
     by_request = offers.rows_by_key("request", named=True)
@@ -190,18 +192,18 @@ def with_signals(count: int) -> str:
         for given in visitors.to_dicts()
     ]
 
-    def singly(optimizer: str, _lap: int) -> None:
+    def singly(optimizer: str) -> None:
         for given, signals in asked:
             model.slate(given, candidates=signals, signals=signals, optimizer=optimizer)
 
-    def together(optimizer: str, _lap: int) -> float:
+    def together(optimizer: str) -> float:
         return model.planner().slates(visitors, candidates=offers, optimizer=optimizer).totals.sum()
 
     rows = [["Share of `exact`'s revenue"]]
-    rows[0] += [f"{together(name, 0) / together('exact', 0):.3%}" for name in OPTIMIZERS]
+    rows[0] += [f"{together(name) / together('exact'):.3%}" for name in OPTIMIZERS]
     for title, decide in (("One request", singly), ("A request in a table of offers", together)):
-        laps = race({name: partial(decide, name) for name in OPTIMIZERS}, 3)
-        rows.append([title, *(duration(lap / count) for lap in laps.values())])
+        laps = (repeat(partial(decide, o), timer=process_time, number=1) for o in OPTIMIZERS)
+        rows.append([title, *(duration(min(each) / count) for each in laps)])
     return markdown_table(["With signals", *(f"`{name}`" for name in OPTIMIZERS)], rows)
 
 
@@ -214,7 +216,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     publish(PAGE, "departures", f"{departures(seeds, 200)}\n\n{method.format(200, seeds)}")
     publish(PAGE, "under-rules", f"{under_rules(seeds, 40)}\n\n{method.format(40, seeds)}")
     publish(PAGE, "optimizer-times", f"{timings()}\n\nMeasured on {hardware()}.")
-    publish(PAGE, "signal-times", f"{with_signals(200)}\n\nMeasured on {hardware()}.")
+    publish(PAGE, "signal-times", f"{with_signals(100)}\n\nCPU time, on {hardware()}.")
 
 
 if __name__ == "__main__":

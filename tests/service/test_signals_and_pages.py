@@ -13,12 +13,13 @@ def model_file(paged_model_file):
     return paged_model_file
 
 
-def test_each_page_gets_its_own_slate_and_settings(site):
+def test_each_page_gets_its_own_slate_and_settings(site, paged_site):
     model, client = bnads.load(site.model), site.client("[pages.travel]\nmax_ads = 1")
-    policy = bnads.Policy.load(site.policy)
+    policy, (visitor, _) = bnads.Policy.load(site.policy), *one_by_one(*paged_site.requests(1))
     for page in [*(page.name for page in model.pages.pages), "blog"] * 2:
-        answer = client.post("/v1/slate", json={"given": {"page": page}}).json()
-        expected = model.slate({"page": page}, policy=policy).to_dict(interval=False)
+        given = visitor | {"page": page}
+        answer = client.post("/v1/slate", json={"given": given}).json()
+        expected = model.slate(given, policy=policy).to_dict(interval=False)
         assert {key: answer[key] for key in expected} == expected
         assert (len(answer["ads"]) == 1) == (page == "travel")
         assert site.lines("decisions")[-1]["page"] == page
@@ -66,10 +67,11 @@ def test_the_logs_read_back_with_their_signals_pages_and_offers(site, paged_site
     assert model.slates(visitors, candidates=offers)["total"].tolist() == approx(totals)
 
 
-def test_an_offers_own_value_of_a_ruled_name_is_the_one_logged(site):
+def test_an_offers_own_value_of_a_ruled_name_is_the_one_logged(site, paged_site):
     one, other = bnads.load(site.model).catalog.names[:2]
     client = site.client('[eligible."*"]\nstock = { min = 1 }')
-    body = {"given": {"stock": 5}, "candidates": [one, other], "signals": {one: {"stock": 2}}}
+    given = next(one_by_one(*paged_site.requests(1)))[0] | {"page": None, "stock": 5}
+    body = {"given": given, "candidates": [one, other], "signals": {one: {"stock": 2}}}
     client.post("/v1/slate", json=body)
     logged = {line["ad"]: (line["stock"], line["apr"]) for line in site.lines("decisions")}
     assert logged == {one: (2, None), other: (5, None)}

@@ -70,12 +70,12 @@ def test_offers_give_the_same_slates_from_frames_files_and_one_by_one(
         model.slates(visitors, candidates=model.catalog.names[0])
 
 
-def test_the_command_line_takes_signals(model, cli, paged_model_file):
+def test_the_command_line_takes_signals(model, requests, cli, paged_model_file):
     one, other = model.pages.pages[0].ads[:2]
-    given = {"page": model.pages.pages[0].name}
+    given = next(one_by_one(*requests))[0] | {"page": model.pages.pages[0].name}
     signals = {one: {"preapproved": 1, "apr": 15.5}, other: {"apr": 29}}
     options = [f"--signal={ad}:{n}={v}" for ad in signals for n, v in signals[ad].items()]
-    options += ["--given", f"page={given['page']}", "--json"]
+    options += [*(f"--given={name}={value}" for name, value in given.items()), "--json"]
     slate = model.slate(given, signals=signals)
     assert cli("slate", paged_model_file, *options).json == slate.to_dict()
     assert cli("slate", paged_model_file, *options, "--explain").json["total"] == slate.total
