@@ -32,6 +32,7 @@ _OPTIONS = (
     _option("features", "A,B", "Use these columns as features, and no others."),
     _option("signals", "A,B", "Use these columns as signals of each offer, and no others."),
     _option("ignore", "A,B", "Columns to read past."),
+    _option("one_ad", "NAME", "The name of the only ad, in a log with no column for it."),
     _option("outcomes", "FILE", "Clicks or conversions to join. Repeat for more.", list[str]),
     _option("blank", "no|pending", "What a blank in a stage's column means."),
     _option("as_of", "DATE", "Use only what was known by the end of this day, or by this time."),

@@ -21,7 +21,7 @@ _SHAPES = {mark: re.compile(shape, re.ASCII) for mark, shape in SHAPES.items()}
 _CURRENCY = re.compile(CURRENCY)
 _QUOTED = re.compile(r'^ +"(.*)"\s*$')
 _GROUPED = re.compile(r"(?<=\d)[ '’](?=\d\d)")
-_NEGATIVE = re.compile(r"\(\s*(.*?)\s*\)$|[−-]\s*(\d.*)")
+_NEGATIVE = re.compile(r"\(\s*(.*?)\s*\)$|[−–-]\s*(\d.*)|([\d.,]+)\s*[−-]$")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
@@ -41,11 +41,11 @@ def _unquoted(text: str) -> str:
 
 
 def bare_number(text: str) -> str:
-    """Text less currency, percent signs and spaces between thousands; `(3)` is -3."""
+    """Text less currency, percent signs and spaces between thousands; `(3)` and `3-` are -3."""
     text = _CURRENCY.sub("", _unquoted(unicodedata.normalize("NFKC", text)), count=1)
     text = _GROUPED.sub("", text.strip(" \t\r\n\0%"))
     negative = _NEGATIVE.match(text)
-    return f"-{negative[1] or negative[2] or ''}" if negative else text
+    return f"-{negative[1] or negative[2] or negative[3] or ''}" if negative else text
 
 
 def parse_number(text: str, decimal: str = ".") -> float | None:

@@ -21,9 +21,10 @@ from bnads.logs.roles import (
 )
 from bnads.logs.tables.batches import Batch, read_batches
 from bnads.logs.tables.labels import by_value, folded, spelt_once, tidy
+from bnads.logs.tables.listing import one_source
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.numbers import to_numbers
-from bnads.logs.tables.opening import one_source, open_table
+from bnads.logs.tables.opening import open_table
 from bnads.logs.tables.sources import Source
 from bnads.logs.tables.table import ROW, column_key
 from bnads.logs.visitors import named_columns

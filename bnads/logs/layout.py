@@ -42,3 +42,4 @@ class Layout(msgspec.Struct, frozen=True):
     blanks: dict[str, Blanks] = {}  # by stage, over every log so far
     signals: tuple[FeatureSpec, ...] = ()
     page: str | None = None  # the feature that names the page
+    one_ad: str | None = None  # the ad of a file that has no column for it

@@ -12,8 +12,9 @@ from bnads.logs.parsing.files import File
 from bnads.logs.roles import BID, KEYS, Roles, known_names, match_own_roles
 from bnads.logs.tables.batches import Batch, read_batches
 from bnads.logs.tables.labels import by_value, folded
+from bnads.logs.tables.listing import one_source
 from bnads.logs.tables.notation import Notation
-from bnads.logs.tables.opening import one_source, open_table
+from bnads.logs.tables.opening import open_table
 from bnads.logs.tables.sources import Source
 from bnads.logs.tables.table import ROW, column_keys
 from bnads.logs.visitors import named_columns, read_columns

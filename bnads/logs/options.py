@@ -22,6 +22,7 @@ class LogKeywords(TypedDict, total=False):
     features: Sequence[str] | None
     signals: Sequence[str] | None
     ignore: Sequence[str] | None
+    one_ad: str | None
     outcomes: Sources | None
     blank: str | None
     as_of: str | date | None
@@ -39,6 +40,7 @@ class LogOptions:
     features: Sequence[str] | None = None  # use these columns as features, and no others
     signals: Sequence[str] | None = None  # use these columns as signals, and no others
     ignore: Sequence[str] | None = None  # columns to read past
+    one_ad: str | None = None  # the name of the only ad, in a log that has no column for it
     outcomes: Sources | None = None  # files of clicks and conversions to join to the log
     blank: str | None = None  # what a blank beside noes means: "no" or "pending"
     as_of: str | date | None = None  # use only what was known by then

@@ -43,7 +43,11 @@ _DATE = r"\d{5}|\d+[./-]\d+[./-]\d|\d{4}-\d\d|[A-Za-z]{3}.*\d\d"
 LOG: Roles = {
     **KEYS,
     "placement": _of("", "placement", PLACEMENT),
-    "position": _of("position pos ad_position", "slot rank", r"^\s*\d"),
+    "position": _of(
+        "position pos ad_position",
+        "slot rank avg_pos avg_position average_position mean_position",
+        r"^\s*\d",
+    ),
     "ad_count": _of("ad_count slate_size n_ads num_ads number_of_ads"),
     "impressions": _of("impressions impr imps imprs"),
     "user": _of("user user_id", "visitor_id"),

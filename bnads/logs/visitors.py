@@ -12,9 +12,10 @@ from bnads.logs.layout import FeatureSpec
 from bnads.logs.roles import KEYS, Roles, known_names, match_own_roles
 from bnads.logs.tables.batches import Batch, read_batches
 from bnads.logs.tables.labels import distinct, is_text, tidy
+from bnads.logs.tables.listing import one_source
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.numbers import to_numbers
-from bnads.logs.tables.opening import frames_of, one_source, open_table
+from bnads.logs.tables.opening import frames_of, open_table
 from bnads.logs.tables.sources import Source
 from bnads.logs.tables.table import Table, column_key, column_keys, role_key
 

@@ -58,6 +58,13 @@ def test_a_number_that_most_offers_lack_is_a_signal(log, count):
     assert history.rows["s:bonus"].count() == 86
 
 
+def test_a_word_among_a_signals_numbers_is_unknown_and_reported(offered, count):
+    apr = pl.when(ROW == 4).then(pl.lit("#REF!")).otherwise("apr")
+    history = count(offered.with_columns(apr=apr))
+    assert history.rows["s:apr"].null_count() == 1
+    assert "Rows where apr is no number, so unknown: 1." in history.summary.notes
+
+
 NOISE = ROW.hash(1) % 100
 NO_SIGNAL = {
     "is_top": (pl.col("position") == 1, "restates the position"),

@@ -27,11 +27,48 @@ def times(values, **options):
         "3/15/2024 12:30 AM +01:00", "14 Mar 2024 23:30", "March 14, 2024 11:30 PM",
         "Thu, 14 Mar 2024 23:30:00 GMT", "Thu Mar 14 23:30:00 2024", "20240314233000",
         "1710459000", "1.710459e9", 1710459000, 1710459000000, 1710459000000000, 1710459000 * 10**9,
+        "20240314T183000-0500", "20240314T183000-05:00", "20240314T233000Z", "20240314 233000",
+        "202403142330", "2024-03-14 18:30:00 EST-0500", "2024-03-15 5am +05:30", "2024-03-14 23h30",
+        "Fri Mar 15 2024 00:30:00 GMT+0100 (Central European Standard Time)",
+        "15/03/2024 5 AM GMT+0530", "2024-03-14 18:30:00 -0500 EST", "2024-03-15 01:30 UTC+2",
         45365.979166667, "45365,979166667", datetime(2024, 3, 14, 23, 30),
     ],
 )  # fmt: skip
 def test_a_time_is_read_as_its_instant(value):
     assert times([value]) == [INSTANT]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "2024-03-14 2pm",
+        "3/14/2024 2 PM",
+        "2024031414",
+        2024031414,
+        "2024-03-14 9am EST",
+        "2024-03-14 14",
+        "2024-03-14T14",
+    ],
+)
+def test_an_hour_is_read_with_no_minutes(value):
+    assert times([value]) == [INSTANT.replace(hour=14, minute=0)]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "2024-03-14 2pm XYZ",
+        "2024-03-14 2pm 10:00",
+        "2024031425",
+        "2024-03-14 14:30 AM",
+        "2024-03-14-0500",
+        "20240314.1430",
+        "2024-03-14 14.30",
+    ],
+)
+def test_a_time_is_read_whole_or_refused(value):
+    with pytest.raises(InputError, match="is not a date or time"):
+        times([value])
 
 
 def test_forms_may_be_mixed_and_times_blank():

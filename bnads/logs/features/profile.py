@@ -14,7 +14,7 @@ from bnads.core.threads import in_threads
 from bnads.core.values import MISSING
 from bnads.logs.features.labelling import other_column
 from bnads.logs.tables.labels import distinct, folded, label_keys
-from bnads.logs.tables.numbers import to_numbers
+from bnads.logs.tables.numbers import ROUNDED_ID, to_numbers
 
 MOST_LABELS = 100_000  # Past this a column's labels are not kept: it is an id or a number.
 REACHED = "^reached:.*$"  # for each stage, the rows that have its event or a later one
@@ -166,6 +166,7 @@ def _tallies(per_value: pl.DataFrame) -> dict[str, int]:
         "padded": key.str.contains(r"^0\d+$"),  # a code such as 01 or 02134
         "fractions": number.is_finite() & (number != number.floor()),
         "dates": key.str.contains(_DATE),
+        "rounded": key.str.contains(ROUNDED_ID),
         "nothing": key.is_in(_NOTHING),
     }
     sums = {kind: rows.filter(test).sum() for kind, test in kinds.items()}

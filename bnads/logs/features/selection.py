@@ -67,7 +67,9 @@ class FeatureSelector:
             elif why and key not in features | signals:
                 found.left_out[name] = why
             elif signal:
-                found.signals.append(_signal(shape))
+                found.signals.append(spec := _signal(shape))
+                if spec.knots and (words := shape.profile.tallies["words"]):
+                    found.doubts.append(f"Rows where {name} is no number, so unknown: {words:,}.")
             else:
                 found.features.append(_feature(shape))
             if why == LEAK and name not in found.left_out:
@@ -119,10 +121,12 @@ class FeatureSelector:
             return "it varies within a request"
         if tallies["dates"] > shape.rows / 2:
             return "it holds dates"
+        if shape.is_rounded_id:
+            return "a spreadsheet has rounded its ids; export it again, as text"
+        if self.counted and shape.is_measure:
+            return "a measure; name it in --features if it describes the visitor"
         if shape.is_id:
             return ID
-        if self.counted and (shape.is_number or tallies["fractions"] > tallies["words"]):
-            return "a measure; name it in --features if it describes the visitor"
         enough = _FLAGGED_ROWS if shape.flag else 500
         numeric = shape.is_number and shape.rows - tallies["nothing"]
         if numeric and numeric < min(enough, 0.02 * shape.rows):

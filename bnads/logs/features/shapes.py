@@ -71,11 +71,27 @@ class Shape:
             return ()
         return max(FLAGS, key=lambda pair: sum(rows.get(word, 0) for word in pair))
 
+    @property
+    def _is_code(self) -> bool:
+        return bool(_ID_NAME.search(self.name) or _CODE_NAME.search(self.name))
+
+    @property
+    def is_rounded_id(self) -> bool:
+        return self._is_code and self.profile.tallies["rounded"] > 0
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether, in count rows, it holds amounts. Padded or not, those seldom repeat."""
+        tallies = self.profile.tallies
+        varied = self.numbers > (tallies["numbers"] - tallies["nothing"]) / 2 > tallies["words"]
+        fractional = tallies["fractions"] > tallies["words"]
+        return self.is_number or fractional or (varied and not self._is_code)
+
     @cached_property
     def is_number(self) -> bool:
         """Whether it is a quantity, perhaps with a word such as `unknown` here and there."""
         tallies = self.profile.tallies
-        if _ID_NAME.search(self.name) or _CODE_NAME.search(self.name) or not self.numbers:
+        if self._is_code or not self.numbers:
             return False
         # Codes such as 02134 have one width, so the padded are the smallest. A slip is anywhere.
         if tallies["padded"] and (self._one_width() or not self._few(tallies["padded"])):

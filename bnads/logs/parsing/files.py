@@ -17,8 +17,9 @@ from bnads.logs.layout import IGNORED, Layout
 from bnads.logs.options import LogOptions
 from bnads.logs.parsing.workers import Workers
 from bnads.logs.tables.batches import Batch, read_batches
+from bnads.logs.tables.listing import list_sources
 from bnads.logs.tables.notation import Notation
-from bnads.logs.tables.opening import list_sources, open_table
+from bnads.logs.tables.opening import open_table
 from bnads.logs.tables.sources import Source, Sources
 from bnads.logs.tables.table import Table, column_key
 from bnads.logs.tables.times import orders_shown, to_times
@@ -67,6 +68,7 @@ class Settings:
     dates: str | None
     decimal: str | None
     before: datetime | None  # nothing from this instant on is known
+    one_ad: str | None  # the ad of a file that has no column for it
 
     @classmethod
     def of(cls, options: LogOptions, layout: Layout | None) -> Settings:
@@ -82,13 +84,17 @@ class Settings:
             excluded += [name for name, why in layout.left_out.items() if why == IGNORED]
             excluded += [spec.name for spec in (*layout.features, *layout.signals)]
         keys = frozenset(map(column_key, excluded))
-        return cls(stages, named, keys, options.dates, options.decimal, _cutoff(options))
+        one_ad = options.one_ad or (layout.one_ad if layout else None)
+        return cls(stages, named, keys, options.dates, options.decimal, _cutoff(options), one_ad)
 
     def open(self, kind: roles.Roles, source: Source) -> File:
         """Open a log or an outcome file, as `kind` says."""
         wanted = {**kind, **roles.stage_roles(self.stages)}
         table = open_table(source, roles.known_names(wanted, self.named.values()))
         file = File(table, roles.match_roles(table, wanted, self.named, self.excluded))
+        if self.one_ad and "ad" not in file.roles:
+            table = table.with_constants({"ad": str(self.one_ad)})
+            file = File(table, roles.match_roles(table, wanted, self.named, self.excluded))
         if self.before and "time" not in file.roles:
             raise file.lacks("time", ", which --as-of needs")
         return file
@@ -235,6 +241,7 @@ def _check_roles(file: File, *, placed: bool) -> None:
         raise InputError(f"{file.table.name} looks like an outcome file. {_OUTCOMES_ALONE}")
     if "ad" not in found:
         keyed = unshown and found & roles.KEYS.keys()
-        raise file.lacks("ad", f". {_OUTCOMES_ALONE[:-1]}" if keyed else "")
+        one = ", or pass --one-ad NAME if every row shows the same ad"
+        raise file.lacks("ad", f"{one}. {_OUTCOMES_ALONE[:-1]}" if keyed else one)
     if (placed or "ad_count" in found) and not found & _PLACED:
         raise file.lacks("position")

@@ -17,10 +17,11 @@ from typing import Any
 import polars as pl
 
 from bnads.logs.parsing.files import File, Settings
-from bnads.logs.parsing.placements import Positions, read_placements
+from bnads.logs.parsing.placements import Positions, read_placements, split_means
 from bnads.logs.parsing.shards import Shards
 from bnads.logs.parsing.stages import read_count, read_money, read_stage
 from bnads.logs.tables.batches import Batch
+from bnads.logs.tables.labels import folded
 from bnads.logs.tables.table import ROW
 from bnads.logs.tables.times import INSTANT
 
@@ -35,6 +36,7 @@ class FileReport:
     per_day: Counter[date | None] = field(default_factory=Counter)
     latest: list[datetime] = field(default_factory=list)  # each batch's last times
     counted: bool = False  # whether some row stands for more than one impression
+    shown: set[str] = field(default_factory=set)  # the ads that have impressions, folded
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,10 @@ class FirstPass:
                     **self._labels(batch, others),
                 }
             )
-            rows = self._known(rows, report)
+            rows = self._known(split_means(rows), report)
             report.counted |= (rows["impressions"] > 1).any()
+            shown = rows["ad"].filter(rows["impressions"] > 0).unique()
+            report.shown.update(folded(shown.cast(pl.String)))
             report.latest += self._latest(rows)
             if rows.height:
                 yield _ranked(rows, source, report.per_day)

@@ -32,16 +32,30 @@ class Positions:
 
 
 def read_placements(batch: Batch, seen: Positions) -> dict[str, pl.Series]:
-    """`position` as written, and `ad_count` where the row states it."""
+    """`position` as written, and `ad_count` where the row states it.
+
+    A count row may give a mean position. It is rounded up, and `above` is the share that was not.
+    """
+    means = {}
     if "placement" in batch and not ("position" in batch and "ad_count" in batch):
         position, size = _from_placement(batch)
     elif "position" in batch:
-        position = _whole(batch, "position")
+        mean = batch.numbers("position")
+        if "impressions" in batch:
+            unshown = batch.numbers("impressions").fill_null(0) == 0  # Reports place these at 0.
+            mean = mean.set(unshown & (mean.fill_null(0) == 0), 1)
+            means["above"], mean = mean.ceil() - mean, mean.ceil()
+        position = _whole(batch, "position", mean)
         batch.refuse(position.is_null(), "position", "is not a position. Fill it in.")
-        size = _whole(batch, "ad_count") if "ad_count" in batch else position.clear(len(position))
+        size = position.clear(len(position))
+        if "ad_count" in batch:
+            size = _whole(batch, "ad_count", batch.numbers("ad_count"))
         if (past := position > size).any():
             why = f"is past ad_count {size.filter(past)[0]}. Fix the row, or name the right column"
             batch.refuse(past, "position", f"{why} with --column ad_count=NAME.")
+        if means:
+            under = (position == 1) & (means["above"] > 0)
+            batch.refuse(under, "position", "is not a mean position, which counts from 1.")
         seen.first_zero = seen.first_zero or batch.locate(position == 0, "position")
     else:
         position = size = pl.repeat(1, batch.frame.height, dtype=pl.Int16, eager=True)
@@ -49,11 +63,21 @@ def read_placements(batch: Batch, seen: Positions) -> dict[str, pl.Series]:
     seen.ones += int((position == 1).sum())
     seen.top = max(seen.top, int(position.to_numpy().max()))
     seen.fills_slate |= (position == size).any()
-    return {"position": position, "ad_count": size}
+    return {"position": position, "ad_count": size, **means}
 
 
-def _whole(batch: Batch, role: str) -> pl.Series:
-    numbers = batch.numbers(role)
+def split_means(rows: pl.DataFrame) -> pl.DataFrame:
+    """Share each row at a mean position, such as 2.3, between the two that give that mean."""
+    if "above" not in rows or not rows["above"].sum():
+        return rows.drop("above", strict=False)
+    counts, above = pl.col("impressions", "revenue", "^(stated|waiting):(?s).*$"), pl.col("above")
+    rows = rows.with_row_index("order")
+    upper = rows.filter(above > 0).with_columns(counts * above, pl.col("position") - 1)
+    lower = rows.with_columns(counts * (1 - above))
+    return pl.concat([upper, lower]).sort("order", maintain_order=True).drop("order", "above")
+
+
+def _whole(batch: Batch, role: str, numbers: pl.Series) -> pl.Series:
     batch.refuse(
         (numbers < 0) | (numbers != numbers.floor()), role, "is not a whole number from 0 up."
     )

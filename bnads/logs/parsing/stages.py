@@ -10,6 +10,7 @@ import polars as pl
 from bnads.core.errors import InputError
 from bnads.logs.layout import Blanks
 from bnads.logs.tables.batches import Batch
+from bnads.logs.tables.labels import by_value, folded
 
 PENDING = ("pending", "in review", "under review", "open")
 APPROVED = ("approved", "accepted", "confirmed")
@@ -93,13 +94,26 @@ def pending_blanks(found: Mapping[str, Blanks], choice: str | None) -> set[str]:
 
 
 def complete_funnel(
-    rows: pl.DataFrame, stages: Sequence[str], pending: Collection[str], notes: Counter[str]
+    rows: pl.DataFrame,
+    stages: Sequence[str],
+    pending: Collection[str],
+    shown: Collection[str],
+    notes: Counter[str],
 ) -> pl.DataFrame:
-    """Add `yes:<stage>` and `pending:<stage>`, so that no stage outnumbers the one before."""
+    """Add `yes:<stage>` and `pending:<stage>`, so that no stage outnumbers the one before.
+
+    Events with no impressions give no rate, unless they are the late outcomes of an ad `shown`.
+    """
+    if (unshown := rows["impressions"] == 0).any():
+        known = by_value(rows["ad"], lambda ads: folded(ads).is_in(list(shown)))
+        unshown &= ~known | (rows[f"stated:{stages[0]}"] > 0).fill_null(False)
+        lost = rows.select((unshown & (happened(stages) > 0)).sum()).item()
+        notes["Left out as rows with events but no impressions, which give no rate"] += lost
+    kept = ~unshown
     rows = rows.with_columns(
-        *(happened(stages[i:]).alias(f"yes:{stage}") for i, stage in enumerate(stages)),
+        *((happened(stages[i:]) * kept).alias(f"yes:{stage}") for i, stage in enumerate(stages)),
         pl.col("impressions").alias("stated:impressions"),
-        impressions=pl.max_horizontal("impressions", happened(stages)),
+        impressions=pl.max_horizontal("impressions", happened(stages) * kept),
     )
     totals = ["impressions", *(f"yes:{stage}" for stage in stages)]
     for stage, (reached, yes) in zip(stages, pairwise(totals), strict=True):

@@ -85,9 +85,10 @@ class Joining:
                 found.joins.add(events, ORPHAN)
             return found
         rows = self.numbering.apply(rows, found.notes)
-        rows = rows.with_columns(repeat=find_repeats(rows, self.roles, depth_reached(self.stages)))
+        rows = rows.with_columns(
+            repeat=find_repeats(rows, self.roles, depth_reached(self.stages), found.notes)
+        )
         repeats = rows.filter("repeat")  # Never counted, but the manifest knows each file whole.
-        found.notes["Left out as rows that another of the log's files has too"] += repeats.height
         rows = self._grouped(rows.filter(~pl.col("repeat")), found)
         logged = [stage for stage in self.stages if stage in self.roles]
         found.blanks = {stage: count_blanks(rows, stage, self.stages) for stage in logged}
@@ -158,6 +159,7 @@ class Counting:
     shards: Shards
     layout: Layout
     pending: Collection[str]  # stages in which a blank is pending
+    shown: Collection[str]  # the ads that have impressions, folded
     ingested: pl.DataFrame
     fold: bool  # whether the log is known to be too large to keep its requests
     shares: pl.DataFrame | None = None  # of outcomes given by ad alone
@@ -179,7 +181,9 @@ class Counting:
             ad=by_value(rows["ad"], spelt_once),
             new=~(pl.col("repeat") | ingested),
         )
-        rows = fingerprint(complete_funnel(rows, stages, self.pending, notes), self.layout)
+        rows = fingerprint(
+            complete_funnel(rows, stages, self.pending, self.shown, notes), self.layout
+        )
         return rows if self.shares is None else spread_unattributed(rows, self.shares, stages)
 
     def run_digests(self, manifest: pl.DataFrame, shard: int) -> pl.DataFrame | None:

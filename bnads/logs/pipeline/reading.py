@@ -110,6 +110,7 @@ class Reading:
             roles=layout.roles | self.files.roles,
             zero_based_top=numbering.zero_based_top,
             blank=self.options.blank or layout.blank,
+            one_ad=self.settings.one_ad,
             blanks=added(layout.blanks, self.found.blanks),
         )
 
@@ -157,7 +158,8 @@ class Reading:
         blanks = {s: self.layout.blanks[s] for s, own in self.found.blanks.items() if own.blanks}
         pending = pending_blanks(blanks, self.layout.blank)
         fold = self.ingested.is_empty() and folds(self.found.impressions, self.layout)
-        return Counting(self.shards, self.layout, pending, self.ingested, fold)
+        shown = set().union(*(report.shown for report in self.reports))
+        return Counting(self.shards, self.layout, pending, shown, self.ingested, fold)
 
     def _read_outcomes(self) -> Counter[str]:
         """Read the outcome files, and count each kind of event."""

@@ -1,27 +1,57 @@
-"""Impressions that two files of one log both hold, as exports that overlap in time do."""
+"""Impressions that a log holds twice: sent again, or in two exports that overlap in time."""
 
+from collections import Counter
 from collections.abc import Collection
+from datetime import timedelta
 
 import polars as pl
 
 _FEATURES, _OUTCOMES = "^raw:(?s).*$", "^stated:(?s).*$"
+_RETRY = timedelta(minutes=1)  # within which a copy is sent; any later, and the id was used again
 
 
-def find_repeats(rows: pl.DataFrame, roles: Collection[str], depth: pl.Expr) -> pl.Series:
-    """Whether each row is another file's too, and not the copy to count: that of most `depth`."""
+def find_repeats(
+    rows: pl.DataFrame, roles: Collection[str], depth: pl.Expr, notes: Counter[str]
+) -> pl.Series:
+    """Whether each row is another's too, and not the copy to count: that of most `depth`."""
     repeats = pl.repeat(False, rows.height, eager=True)
     # Where only clicks have ids, dropping their repeats alone would lower the click rate.
-    identified = "request" in roles or ("tag" in rows and not rows["tag"].has_nulls())
-    if not identified or rows["source"].min() == rows["source"].max():
+    if not ("request" in roles or ("tag" in rows and not rows["tag"].has_nulls())):
         return repeats
     placed = "position" in roles or "placement" in roles
-    slot = rows.select(pl.struct("key", "time", "position" if placed else "ad").hash()).to_series()
-    shared = rows.with_columns(slot=slot, at=pl.int_range(pl.len())).filter(slot.is_duplicated())
-    shared = shared.filter(pl.n_unique("source").over("slot") > 1)
-    if shared.is_empty() or not _same_impressions(shared):
-        return repeats
-    kept = pl.col("source").sort_by(-depth, "source").first().over("slot", "ad")
-    return repeats.scatter(shared.filter(pl.col("source") != kept)["at"], True)
+    place = "position" if placed else "ad"
+    rows = rows.with_columns(at=pl.int_range(pl.len()))
+    if rows["source"].min() != rows["source"].max():
+        shared = _sharing(rows, "time", place).filter(pl.n_unique("source").over("slot") > 1)
+        if shared.height and _same_impressions(shared):
+            kept = pl.col("source").sort_by(-depth, "source").first().over("slot", "ad")
+            copies = shared.filter(pl.col("source") != kept)["at"]
+            notes["Left out as rows that another of the log's files has too"] += len(copies)
+            repeats.scatter(copies, True)
+    if "impressions" not in roles:
+        shared = _sharing(rows.filter(~repeats), "source", "day", place)
+        span = (pl.max("time") - pl.min("time")).over("slot")
+        shared = shared.filter((span <= _RETRY).fill_null(True))
+        # At one place and time of day, a copy may differ in an id of its own.
+        told = shared.drop(_FEATURES) if placed and _timed(shared) else shared
+        if shared.height and _same_impressions(told):
+            copies = shared.filter(
+                pl.col("at")
+                != pl.col("at").sort_by(-depth, "time", "nth").first().over("slot", "ad")
+            )["at"]
+            notes["Left out as impressions that were sent twice"] += len(copies)
+            repeats.scatter(copies, True)
+    return repeats
+
+
+def _sharing(rows: pl.DataFrame, *alike: str) -> pl.DataFrame:
+    """The rows that share their id and these columns with another, and the `slot` they share."""
+    slot = rows.select(pl.struct("key", *alike).hash()).to_series()
+    return rows.with_columns(slot=slot).filter(slot.is_duplicated())
+
+
+def _timed(rows: pl.DataFrame) -> bool:
+    return (rows["time"] != rows["time"].dt.truncate("1d")).any()
 
 
 def _same_impressions(shared: pl.DataFrame) -> bool:
@@ -29,7 +59,7 @@ def _same_impressions(shared: pl.DataFrame) -> bool:
 
     With times of day, a later export may know later outcomes. With none, all must be alike.
     """
-    slots, time = shared["slot"].n_unique(), shared["time"]
-    if (time != time.dt.truncate("1d")).any():
+    slots = shared["slot"].n_unique()
+    if _timed(shared):
         return shared.n_unique(["slot", "ad", _FEATURES]) <= 1.1 * slots
     return shared.n_unique(["slot", "ad", _FEATURES, _OUTCOMES]) == slots

@@ -15,12 +15,13 @@ from bnads.core.values import DASHES, MISSING
 from bnads.logs.tables.labels import Distinct, as_strings, by_value, distinct, is_text, tidy, words
 from bnads.logs.tables.non_data import NonDataRows
 from bnads.logs.tables.notation import Notation
-from bnads.logs.tables.numbers import AMBIGUOUS, bare, to_numbers
+from bnads.logs.tables.numbers import AMBIGUOUS, ROUNDED_ID, bare, to_numbers, were_floats
 from bnads.logs.tables.opening import frames_of
 from bnads.logs.tables.table import ROW, WIDTH, Table
 from bnads.logs.tables.times import to_times
 
 Column = str | int  # a role, or an index
+_ROUNDED = "is an id that a spreadsheet has rounded. Export the column again, as text."
 
 
 def read_batches(
@@ -38,7 +39,9 @@ def read_batches(
     """
     table, rows = notation.table, 0
     dropped = Counter() if dropped is None else dropped
-    non_data = NonDataRows(table.header, anchor, notation.whole, blank_rows, dropped)
+    own = table.header[: len(table.header) - table.constants]
+    anchor = anchor if anchor < len(own) else _fullest(table.head, len(own))
+    non_data = NonDataRows(own, anchor, notation.whole, blank_rows, dropped)
     for frame, following in pairwise(chain(_read_ahead(frames_of(table)), [None])):
         assert frame is not None
         frame = non_data.remove(frame, first=not rows, last=following is None)
@@ -51,6 +54,12 @@ def read_batches(
         raise InputError(f"{table.name} has a header but no rows. Export it again.")
 
 
+def _fullest(head: pl.DataFrame, width: int) -> int:
+    """The first of the columns with fewest blanks."""
+    plain = (i for i in range(width) if not head[str(i)].dtype.is_nested())
+    return min(plain, key=lambda i: (as_strings(head[str(i)]) == "").sum(), default=0)
+
+
 def _read_ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """The same frames, each parsed on another core while the one before is checked."""
     with ThreadPoolExecutor(1) as pool:
@@ -61,7 +70,7 @@ def _read_ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _check_widths(table: Table, frame: pl.DataFrame, short_rows: bool) -> None:
-    width = len(table.header)
+    width = len(table.header) - table.constants
     wrong = frame.filter(pl.col(WIDTH) > (width if short_rows else 0))
     for row, found in wrong.select(ROW, WIDTH).iter_rows():
         remedy = "Quote a value that holds the separator." if found > width else "Is it cut off?"
@@ -112,23 +121,35 @@ class Batch:
         if cells.dtype.is_integer():
             return cells.cast(pl.String)
         texts = as_strings(cells)
-        if not texts.str.contains(r"[^0-9A-Za-z_-]|^-*$|^null$|^NULL$").any():
+        odd = texts.str.contains(r"[^0-9A-Za-z_-]|^-*$|^null$|^NULL$").any()
+        if odd or self.notation.table.is_workbook:
+            texts = tidy(texts)
+            self.refuse(self._rounded(texts), column, _ROUNDED)
+        if not odd:
             return texts
-        texts = tidy(texts)
         grouped = texts.str.contains(r"^[1-9]\d{0,2}([,.\s]\d{3})+$")  # as a spreadsheet shows 1234
         texts = (
             texts.str.replace_all(r"\D", "").zip_with(grouped, texts) if grouped.any() else texts
         )
-        why = "is an id that a spreadsheet has rounded. Export the column again, as text."
-        self.refuse(texts.str.contains(r"^\d\.\d+[eE]\+?[1-9]\d$"), column, why)
         return texts.replace(["", "NULL", "null", "\\N"], None)
 
-    def names(self, column: Column) -> Distinct:
-        """Labels that every row must have, such as the ad."""
-        texts = distinct(self.cells(column))
-        names = tidy(texts.values)
-        why = "is not a name. Fill it in, or delete the row."
-        self.refuse(texts.spread(names.is_in(["", *DASHES])), column, why)
+    def _rounded(self, ids: pl.Series) -> pl.Series:
+        """Which ids have lost digits. A workbook shows those in full, like any other."""
+        long = ids.str.contains(r"^[1-9]\d{15,30}$") & self.notation.table.is_workbook
+        return ids.str.contains(ROUNDED_ID) | (long & were_floats(ids.filter(long).unique()))
+
+    def names(self, role: str, *, blanks: bool = False) -> Distinct:
+        """Labels that identify, such as the ad. Without `blanks`, every row needs one."""
+        texts = distinct(self.cells(role))
+        names = tidy(texts.values).replace(list(DASHES), "")
+        other = f"name another with --column {role}=NAME."
+        self.refuse(texts.spread(self._rounded(names)), role, f"{_ROUNDED[:-1]}, or {other}")
+        if not blanks:
+            if (names == "").all() and self.frame.height > 1:
+                place = self.notation.table.column(self._index(role))
+                raise InputError(f"{place} is empty throughout. Fill it in, or {other}")
+            why = "is not a name. Fill it in, or delete the row."
+            self.refuse(texts.spread(names == ""), role, why)
         return Distinct(names, texts.codes)
 
     def labels(self, column: Column) -> Distinct:

@@ -106,8 +106,8 @@ class _File:
             if due := {number: ragged.pop(number) for number in list(ragged) if number < row}:
                 parts = [batch, self._reshaped(due).cast(batch.schema)]
                 batch = pl.concat(parts, how="diagonal").sort(ROW)
-            if last and batch.height:
-                self._check_quotes(batch)
+            if batch.height:
+                self._check_quotes(batch, last=last)
             yield batch
 
     def _blocks(self, ragged: dict[int, str]) -> Iterator[tuple[pl.DataFrame, bool]]:
@@ -153,14 +153,20 @@ class _File:
             pl.Series(ROW, list(ragged)), pl.Series(WIDTH, widths, pl.Int64)
         )
 
-    def _check_quotes(self, batch: pl.DataFrame) -> None:
-        """A quote that never closes takes every later row into its cell."""
-        for cell in batch.select(map(str, range(self.width))).row(-1):
-            swallowed = cell.splitlines()[1:]
-            if cell.endswith(("\n", "\r")) or any(
-                line.count(self.separator) >= self.width - 1 > 0 for line in swallowed
-            ):
+    def _check_quotes(self, batch: pl.DataFrame, *, last: bool) -> None:
+        """A stray quote takes whole rows into its cell, up to the next quote or the file's end."""
+        ends = (batch[ROW] == batch[ROW].max()) & last
+        for cells in batch.select(map(str, range(self.width))):
+            texts = cells if cells.dtype == pl.String else cells.unique().cast(pl.String)
+            if not texts.str.contains(r"[\r\n]").any():
+                continue
+            texts = cells.cast(pl.String)
+            breaks = texts.str.count_matches(r"[\r\n]+")
+            marks = texts.str.count_matches(self.separator, literal=True)
+            swallowed = (marks > 0) & (marks == breaks * (self.width - 1))
+            unclosed = (breaks > 0) & (texts.str.contains(r"[\r\n]$") | (marks >= self.width - 1))
+            for row in batch[ROW].filter(swallowed | (ends & unclosed)):
                 raise InputError(
-                    f'{self.name}, row {batch[ROW][-1]:,}: a quote (") opens and never closes. '
+                    f'{self.name}, row {row:,}: a quote (") opens and does not close on its row. '
                     "Close or remove it."
                 )

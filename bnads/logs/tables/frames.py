@@ -1,24 +1,17 @@
-"""Tables whose cells have types: DataFrames, Parquet files and workbooks."""
+"""Tables whose cells have types: DataFrames and Parquet files."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import fastexcel
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
 
-from bnads.core.errors import InputError, listed
-from bnads.logs.tables.table import (
-    BATCH_ROWS,
-    HEAD_ROWS,
-    TITLE_ROWS,
-    Table,
-    find_header,
-    numbered,
-)
+from bnads.logs.tables.table import BATCH_ROWS, HEAD_ROWS, Table, numbered
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,12 +23,37 @@ def open_frame(frame: pl.DataFrame | pl.LazyFrame, name: str) -> Table:
         frame.height if isinstance(frame, pl.DataFrame) else frame.select(pl.len()).collect().item()
     )
     head = frame.lazy().head(HEAD_ROWS).collect()
-    return Table(name, tuple(head.columns), partial(_batches, frame, 1), numbered(head, 1), size)
+    return Table(
+        name, tuple(head.columns), partial(frame_batches, frame, 1), numbered(head, 1), size
+    )
 
 
 def open_parquet(path: Path, name: str) -> Table:
-    """A Parquet file. Folders named like `day=2024-03-01` above it are columns."""
-    return open_frame(pl.scan_parquet(path, glob=False, hive_partitioning=True), name)
+    """A Parquet file."""
+    with pyarrow.parquet.ParquetFile(path) as file:
+        size, empty = file.metadata.num_rows, _from_arrow(file.schema_arrow.empty_table())
+    head = next(_parquet_batches(path, HEAD_ROWS), numbered(empty, 1))
+    return Table(
+        name, tuple(empty.columns), partial(_parquet_batches, path, BATCH_ROWS), head, size
+    )
+
+
+def _parquet_batches(path: Path, rows: int) -> Iterator[pl.DataFrame]:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        yield from _numbered(map(_from_arrow, file.iter_batches(rows)), 1)
+
+
+def _from_arrow(block: pa.Table | pa.RecordBatch) -> pl.DataFrame:
+    """Polars knows zones by name only, and +05:30 has none."""
+    fields = (
+        field.with_type(pa.timestamp(field.type.unit, "UTC")) if _has_zone(field.type) else field
+        for field in block.schema
+    )
+    return pl.DataFrame(block.cast(pa.schema(fields)))
+
+
+def _has_zone(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) and kind.tz is not None
 
 
 def open_pandas(frame: pd.DataFrame, name: str) -> Table:
@@ -46,7 +64,7 @@ def open_pandas(frame: pd.DataFrame, name: str) -> Table:
     cells = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(frame))
     header = tuple(map(str, frame.columns))
     head = numbered(cells.head(HEAD_ROWS), 1)
-    return Table(name, header, partial(_batches, cells, 1), head, len(frame))
+    return Table(name, header, partial(frame_batches, cells, 1), head, len(frame))
 
 
 def _from_pandas(cells: pd.Series) -> pl.Series:
@@ -56,6 +74,8 @@ def _from_pandas(cells: pd.Series) -> pl.Series:
         cells = cells.astype(cells.dtype.subtype)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.astype(object)
+    if isinstance(cells.dtype, pd.DatetimeTZDtype):
+        cells = cells.dt.tz_convert("UTC")
     if (
         cells.dtype == object
         and len(cells)
@@ -66,34 +86,14 @@ def _from_pandas(cells: pd.Series) -> pl.Series:
     return pl.from_pandas(cells if plain else cells.astype("string"))
 
 
-def open_workbook(path: Path, name: str, known: Collection[str]) -> Table:
-    """The sheet whose header names most of the `known` columns."""
-    book = fastexcel.read_excel(path.read_bytes())
-    grids = {
-        sheet: book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-        for sheet in book.sheet_names
-    }
-    headers = {s: find_header(g.head(TITLE_ROWS).rows(), known) for s, g in grids.items() if len(g)}
-    if not headers:
-        raise InputError(f"{name} is empty. Export it again.")
-    sheet = max(headers, key=lambda sheet: headers[sheet].fit)
-    alike = [other for other in headers if headers[other].fit == headers[sheet].fit]
-    if len(alike) > 1:
-        raise InputError(f"{name}: the sheets {listed(alike)} all fit. Save each as its own file.")
-    index = headers[sheet].row
-    header = tuple(cell or "" for cell in grids[sheet].row(index))
-    rows = grids[sheet].slice(index + 1)
-    batches, head = partial(_batches, rows, index + 2), numbered(rows.head(HEAD_ROWS), index + 2)
-    notes = (f"Of {name}, only the sheet {sheet!r} was read.",) if len(headers) > 1 else ()
-    return Table(name, header, batches, head, rows.height, exported=True, notes=notes)
-
-
-def _batches(frame: pl.DataFrame | pl.LazyFrame, first_row: int) -> Iterator[pl.DataFrame]:
-    blocks: Iterator[pl.DataFrame]
+def frame_batches(frame: pl.DataFrame | pl.LazyFrame, first_row: int) -> Iterator[pl.DataFrame]:
+    """A frame as batches whose rows are numbered from `first_row`."""
     if isinstance(frame, pl.LazyFrame):
-        blocks = frame.collect_batches(chunk_size=BATCH_ROWS)
-    else:
-        blocks = frame.iter_slices(BATCH_ROWS)
+        return _numbered(frame.collect_batches(chunk_size=BATCH_ROWS), first_row)
+    return _numbered(frame.iter_slices(BATCH_ROWS), first_row)
+
+
+def _numbered(blocks: Iterable[pl.DataFrame], first_row: int) -> Iterator[pl.DataFrame]:
     for block in blocks:
         yield numbered(block, first_row)
         first_row += block.height

@@ -54,8 +54,12 @@ def as_strings(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     elif cells.dtype in (pl.Object, pl.Duration, pl.Binary):
-        cells = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+        cells = pl.Series([None if c is None else _text(c) for c in cells], dtype=pl.String)
     return cells.cast(pl.String).fill_null("")
+
+
+def _text(cell: object) -> str:
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
 def tidy(texts: pl.Series) -> pl.Series:

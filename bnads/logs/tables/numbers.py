@@ -1,10 +1,13 @@
 """Columns of numbers. Polars reads the plain ones, and `core.values` all the others."""
 
+import math
+
 import polars as pl
 
 from bnads.core.values import CURRENCY, MISSING, SHAPES, bare_number, parse_number
 
 AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # a thousand times larger under one decimal mark
+ROUNDED_ID = r"^\d([.,]\d+[eE]\+?|[eE]\+)[1-9]\d$"  # such as 1.20211E+17
 
 
 def bare(texts: pl.Series) -> pl.Series:
@@ -32,6 +35,17 @@ def to_numbers(texts: pl.Series, decimal: str = ".") -> pl.Series:
     parsed = [parse_number(text, decimal) for text in rest.filter(~worded).to_list()]
     numbers = numbers.scatter(at.filter(worded), float("nan"))
     return numbers.scatter(at.filter(~worded), pl.Series(parsed, dtype=pl.Float64))
+
+
+def were_floats(digits: pl.Series) -> bool:
+    """Whether long whole numbers all fit a float exactly, beyond what chance explains."""
+
+    def odds(number: int) -> float:
+        if float(f"{number:.15g}") == number:  # all that a spreadsheet keeps
+            return 10.0 ** (len(str(number)) - 15)
+        return math.ulp(number) if float(number) == number else 0.0
+
+    return math.prod(odds(int(text)) for text in digits.sort().head(10)) >= 200
 
 
 def _wordy(texts: pl.Series) -> pl.Series:

@@ -1,10 +1,8 @@
-"""From paths, globs and DataFrames to tables."""
+"""From files and DataFrames to tables."""
 
 from __future__ import annotations
 
 import csv
-import glob
-import os
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -12,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import fastexcel
 import polars as pl
@@ -19,67 +18,30 @@ import pyarrow as pa
 
 from bnads.core.errors import InputError
 from bnads.logs.tables.delimited import open_delimited
-from bnads.logs.tables.frames import open_frame, open_pandas, open_parquet, open_workbook
+from bnads.logs.tables.frames import open_frame, open_pandas, open_parquet
 from bnads.logs.tables.json_lines import open_json_lines
-from bnads.logs.tables.sources import Source, Sources
+from bnads.logs.tables.listing import Listed
+from bnads.logs.tables.sources import Source
 from bnads.logs.tables.table import HEAD_ROWS, TITLE_ROWS, Table
 from bnads.logs.tables.text import GZIP, encoding_of, open_text
+from bnads.logs.tables.workbooks import open_workbook
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TYPICAL_COMPRESSION = 8
 _DAMAGE = (
     OSError, UnicodeError, csv.Error, pa.ArrowException, fastexcel.FastExcelError,
-    pl.exceptions.PolarsError, pl.exceptions.PanicException, RecursionError,
+    pl.exceptions.PolarsError, pl.exceptions.PanicException, RecursionError, BadZipFile,
 )  # fmt: skip
-
-
-def list_sources(sources: Sources | None) -> list[Source]:
-    """Each file and frame once, with globs and folders expanded."""
-    given: Any = () if sources is None else sources
-    given = given if isinstance(given, list | tuple | Iterator) else [given]
-    found: dict[object, Source] = {}
-    for index, source in enumerate(given):
-        if isinstance(source, str | os.PathLike):
-            for path in _files(os.fspath(source)):
-                found.setdefault(path.resolve(), path)
-        else:
-            found[index] = source
-    return list(found.values())
-
-
-def one_source(source: Source, what: str) -> Source:
-    """The one file or frame that a catalog or a table of visitors must be."""
-    found = list_sources(source)
-    if len(found) != 1:
-        raise InputError(f"{what} must be one file or DataFrame, not {len(found)}.")
-    return found[0]
-
-
-def _files(pattern: str) -> list[Path]:
-    path = Path(os.path.expanduser(pattern))  # noqa: PTH111 (Path raises on an unknown user)
-    if os.path.exists(path) and pattern:  # noqa: PTH110 (Path raises on a name too long)
-        matches = [path]
-    else:
-        matches = [Path(match) for match in sorted(glob.glob(str(path), recursive=True)) if pattern]  # noqa: PTH207
-    files = [file for match in matches for file in (_within(match) if match.is_dir() else [match])]
-    if not files:
-        raise InputError(f"There is no file at {pattern!r}. Check the path.")
-    return files
-
-
-def _within(folder: Path) -> list[Path]:
-    """A folder's data files, less the markers and checksums that warehouses leave."""
-    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
-    return [file for file in files if not file.name.startswith((".", "_"))]
 
 
 def open_table(source: Source, known: Collection[str], *, skip_empty_lines: bool = False) -> Table:
     """Open a file or frame whose header should name some of the `known` column keys."""
     pandas: Any = sys.modules.get("pandas")
-    name = str(source) if isinstance(source, Path) else "the DataFrame"
+    name = str(source.path) if isinstance(source, Listed) else "the DataFrame"
     with _reading(name):
-        if isinstance(source, Path):
-            table = _open_file(source, name, known, skip_empty_lines)
+        if isinstance(source, Listed):
+            table = _open_file(source.path, name, known, skip_empty_lines)
+            table = table.with_constants(source.partitions)
         elif isinstance(source, pl.DataFrame | pl.LazyFrame):
             table = open_frame(source, name)
         elif pandas and isinstance(source, pandas.DataFrame):

@@ -1,9 +1,9 @@
 """A table with its header found, before anything is known of what its columns mean."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import polars as pl
@@ -32,6 +32,11 @@ class Table:
     exported: bool = False  # made for people to read, so it may have totals and footers
     sparse: bool = False  # a column that is blank throughout may be absent
     notes: tuple[str, ...] = ()  # for the summary
+    constants: int = 0  # how many of the last columns were added, and are not in the file
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.exported and self.separator is None
 
     def column(self, index: int, row: int | None = None) -> str:
         """A column, or one cell of it, as an error names it."""
@@ -44,6 +49,32 @@ class Table:
             if not _UNNAMED.fullmatch(fold(name)):
                 found.setdefault(column_key(name), []).append(index)
         return found
+
+    def with_constants(self, values: Mapping[str, str]) -> "Table":
+        """The table with a column for each of these values that it has no column for."""
+        new = {name: text for name, text in values.items() if column_key(name) not in self.by_key()}
+        if not new:
+            return self
+        cells = {str(i): text for i, text in enumerate(new.values(), len(self.header))}
+        add = partial(_with_constants, cells)
+        batches = partial(_mapped, add, self.batches)
+        return replace(
+            self,
+            header=(*self.header, *new),
+            batches=batches,
+            head=add(self.head),
+            constants=self.constants + len(new),
+        )
+
+
+def _with_constants(cells: Mapping[str, str], batch: pl.DataFrame) -> pl.DataFrame:
+    return batch.with_columns(**{name: pl.lit(text) for name, text in cells.items()})
+
+
+def _mapped(
+    change: Callable[[pl.DataFrame], pl.DataFrame], batches: Callable[[], Iterator[pl.DataFrame]]
+) -> Iterator[pl.DataFrame]:
+    return map(change, batches())
 
 
 @lru_cache(maxsize=4096)

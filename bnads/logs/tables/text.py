@@ -10,8 +10,8 @@ from bnads.core.errors import InputError
 
 GZIP = b"\x1f\x8b"
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_BLOCK = 2**18
-_SEARCHED = 2**28  # bytes searched for the first character that is not ASCII
+_SAMPLE = 2**22
+_NOT_ASCII = bytes(range(128, 256))
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
@@ -29,22 +29,13 @@ def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
 
 
 def encoding_of(path: Path, name: str) -> str:
-    """The encoding of a file, judged where it first differs from ASCII."""
+    """The encoding of a file's first bytes."""
     with open_bytes(path) as stream:
-        first = block = stream.read(_BLOCK)
-        for _ in range(_SEARCHED // _BLOCK):
-            if not block or not block.isascii() or b"\0" in block:
-                break
-            block = stream.read(_BLOCK)
-    sample = block or first[: _BLOCK >> 6]
-    end = len(sample)
-    while len(sample) == _BLOCK and end > 4 and sample[end - 1] > 127:
-        end -= 4  # A block may stop in the middle of a character.
-    matches = charset_normalizer.from_bytes(
-        sample[:end], cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-    )
-    # Bytes are seldom valid UTF-8 by chance, however odd the text that they spell.
-    best = min(matches, key=lambda m: m.chaos - 2 * (m.encoding == "utf_8"), default=None)
+        sample = stream.read(_SAMPLE)
+    if len(sample) == _SAMPLE:
+        sample = sample.rstrip(_NOT_ASCII)  # It may stop in the middle of a character.
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=3)
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)  # UTF-8 first
     if best is None:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return best.encoding

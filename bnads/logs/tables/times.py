@@ -12,14 +12,19 @@ from bnads.logs.tables.labels import by_value
 INSTANT = pl.Datetime("us", "UTC")
 DAY = 86_400_000_000  # microseconds
 _DAY_AND_MONTH = r"^[\s\"]*(?:[A-Za-z]+,? )?(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d\d)(?:\D|$)"
+_ZONE = r"Z|UTC|GMT|[ECMP][SD]T|[CE]ES?T|BST|JST"
 _CLOCK = (
     r"(?i)(?:^|T|\s)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
-    r"\s*(?<half>[ap]\.?m\.?)?\s*(?<zone>Z|UTC|GMT|[ECMP][SD]T|[CE]ES?T|BST|JST)?"
+    rf"\s*(?<half>[ap]\.?m\.?)?\s*(?<zone>{_ZONE})?"
     r"\s*(?:(?<sign>[+-])(?<hours>\d{1,2}):?(?<minutes>\d\d)?)?(?:\s|$)"
 )
+# Beside an offset, a zone's name only repeats it: EST-0500, and +0100 (Central European Time).
+_NAME_BEFORE = rf"(?i)(?:{_ZONE})\s*([+-]\d{{1,2}}):?(\d\d)?\b"
+_NAME_AFTER = rf"([+-]\d\d:?\d\d) (?:\([A-Za-z ]+\)|{_ZONE})$"
 _ZONES = {
-    "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
-    "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9,
+    "Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7,
+    "MDT": -6, "PST": -8, "PDT": -7, "BST": 1, "CET": 1, "CEST": 2, "EET": 2,
+    "EEST": 3, "JST": 9,
 }  # fmt: skip
 _PLAUSIBLE = (datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?)?")
@@ -64,16 +69,17 @@ def _from_iso(texts: pl.Series) -> pl.Series:
 
 
 def _from_numbers(numbers: pl.Series) -> pl.Series:
-    """Serial days, 20240301, or seconds to nanoseconds since 1970: each has its own size."""
+    """Serial days, 20240301 with any of HHMMSS, or seconds to nanoseconds since 1970."""
     number = pl.first()
     digits = number.cast(pl.Int64, strict=False).cast(pl.String)
+    compact = digits.str.pad_end(14, "0").str.to_datetime(
+        "%Y%m%d%H%M%S", time_unit="us", strict=False
+    )
     micros = (
         pl.when(number.is_between(2e4, 1e5))
         .then(((number - _SPREADSHEET_EPOCH) * 86_400).round() * 1e6)
-        .when(number.is_between(1.9e7, 2.2e7))
-        .then(digits.str.to_date("%Y%m%d", strict=False).cast(pl.Int64) * DAY)
-        .when(number.is_between(1.99e13, 2.1e13))
-        .then(digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False).cast(pl.Int64))
+        .when(digits.str.contains(r"^(199|20\d)\d{5}(\d\d){0,3}$"), number == number.floor())
+        .then(compact.cast(pl.Int64))
         .when(number >= 1e8)
         .then(number * 1e6 / 1000.0 ** ((number.log10() - 8) // 3))
     )
@@ -89,25 +95,36 @@ def _from_any(texts: pl.Series, day_first: Callable[[], bool]) -> pl.Series:
     numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if not numbers.has_nulls():
         return _plausible(_from_numbers(numbers))
-    days = by_value(
+    texts = texts.str.replace(_NAME_BEFORE, " ${1}${2}").str.replace(_NAME_AFTER, "${1}")
+    # Clocks are split off, so that the slow parser sees each day once rather than each second.
+    rest = by_value(
         texts.str.replace(_CLOCK, " ").str.strip_chars(" ,").set(numbers.is_not_null(), ""),
-        lambda dates: pl.Series([_date(text, day_first) for text in dates], dtype=pl.Date),
-    )
-    times = (days.cast(pl.Int64) * DAY + _since_midnight(texts)).cast(INSTANT)
+        lambda days: pl.Series([_parsed(text, day_first) for text in days], dtype=INSTANT),
+    ).cast(pl.Int64)
+    rest = rest.set((texts.str.contains(_CLOCK) & (rest % DAY != 0)).fill_null(False), None)
+    times = (rest + _since_midnight(texts)).cast(INSTANT)
     return _plausible(times.fill_null(_from_numbers(numbers)))
 
 
-def _date(text: str, day_first: Callable[[], bool]) -> date | None:
+def _parsed(text: str, day_first: Callable[[], bool]) -> datetime | None:
+    """A date, with any clock that has no colon, such as `2pm` or `T233000`."""
+    text = re.sub(r"(?i)((?:T\d+|[ap]m)\s*[+-]\d\d):", r"\1", text)
     if ":" in text or len(text) > 40:
         return None  # A clock that was not understood must not be dropped in silence.
     try:
-        if parts := re.match(_DAY_AND_MONTH + "$", text):
+        if parts := re.match(_DAY_AND_MONTH, text):
             first, second, year = map(int, parts.groups())
             day, month = (first, second) if day_first() else (second, first)
-            return date(year + 2000 * (year < 100), month, day)
-        return parser.parse(text, default=datetime.min, ignoretz=True).date()
-    except (ValueError, OverflowError):
+            text = f"{date(year + 2000 * (year < 100), month, day)}{text[parts.end(3) :]}"
+        if re.search(r"\d{4}-\d\d-\d\d\s*[+-]|\s\d\d?[.,]\d\d(\s|$)", text):
+            return None  # The parser would take an offset for the clock, and 14.30 for 14:00.
+        return parser.parse(text, default=datetime.min, tzinfos=_offset).astimezone(UTC)
+    except (ValueError, OverflowError, KeyError):
         return None
+
+
+def _offset(zone: str | None, seconds: int | None) -> int:
+    return seconds if seconds is not None else 3600 * _ZONES[zone or "UTC"]
 
 
 def _since_midnight(texts: pl.Series) -> pl.Series:
@@ -122,6 +139,7 @@ def _since_midnight(texts: pl.Series) -> pl.Series:
     offset = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (hours * 60 + minutes)
     seconds = ((hour - named) * 60 + minute - offset) * 60 + second
     valid = (hour <= 24) & (minute < 60) & (second < 61)
+    valid &= ~(half.str.starts_with("a") & (pl.col("hour").cast(pl.Int8) > 12)).fill_null(False)
     parts = texts.str.extract_groups(_CLOCK).struct.unnest()
     return parts.select(pl.when(valid).then((seconds * 1e6).round().cast(pl.Int64))).to_series()
 
