@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -11,9 +12,14 @@ def test_the_demo_tells_its_story_and_replaces_only_its_own_files(cli, tmp_path,
     ran = cli("demo", "--out", folder)
     assert ran.code == 0, ran.err
     model = bnads.load(folder / "model.bnads")
-    student, executive = model.slate(demo.STUDENT), model.slate(demo.EXECUTIVE)
-    assert "student" in student.ads and "platinum" in executive.ads
-    assert str(student) in ran.out and str(executive) in ran.out
+    student = model.slate(demo.STUDENT, signals=demo.preapproved(model, "secured"))
+    plain, flagged = (
+        model.slate(demo.EXECUTIVE, signals=demo.preapproved(model, *cards))
+        for cards in ([], ["platinum"])
+    )
+    assert student.ads[0] == "secured" and plain.ads[0] != flagged.ads[0] == "platinum"
+    assert all(str(slate) in ran.out for slate in (student, plain, flagged))
+    assert int(re.search(r"(\d+)% of the most", ran.out)[1]) >= 90
     assert "more than the logged policy" in (folder / "report.html").read_text(encoding="utf-8")
     assert all((folder / f"{n}.png").read_bytes()[1:4] == b"PNG" for n in ("network", "entropy"))
     *commands, _serve = ran.out.split("Try next:\n")[1].splitlines()
