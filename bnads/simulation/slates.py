@@ -1,5 +1,7 @@
 """Slates that somebody else chose, as checked catalog indexes."""
 
+from typing import TYPE_CHECKING, TypeAlias
+
 import numpy as np
 import polars as pl
 
@@ -7,8 +9,11 @@ from bnads.core.arrays import Ints
 from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 # Catalog indexes [visitor, position] with -1 where unused, or a table with columns ad_1, ad_2...
-Slates = Ints | pl.DataFrame
+Slates: TypeAlias = "Ints | pl.DataFrame | pd.DataFrame"
 
 
 def as_indexes(slates: Slates, catalog: Catalog, visitors: int) -> Ints:
