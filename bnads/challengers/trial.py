@@ -67,7 +67,7 @@ def challenge(
     if type(top) is not int or top < 1:
         raise InputError(f"top must be a whole number, 1 or more, not {top!r}.")
     progress("reading the log")
-    holdout = hold_out(read_rows(log, LogOptions.of(options)), seed)
+    holdout = hold_out(read_rows(log, LogOptions.of({**options, "ads": ads})), seed)
     network = fit_history(holdout.earlier.count(), ads, progress=progress)
     scorer = HoldoutScorer(holdout, network.catalog, top, seed)
     simple = baselines(network, scorer.ads, scorer.past_shown, scorer.past_clicks)

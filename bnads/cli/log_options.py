@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from bnads.cli.options import names, pairs
 
-LOGS_HELP = "CSV, TSV, Parquet, JSON Lines or Excel files, or globs."
+LOGS_HELP = "CSV, TSV, Parquet, JSON or Excel files, or globs."
 Logs = Annotated[list[str], Argument(metavar="LOG...", help=LOGS_HELP)]
 
 
@@ -34,6 +34,7 @@ _OPTIONS = (
     _option("ignore", "A,B", "Columns to read past."),
     _option("one_ad", "NAME", "The name of the only ad, in a log with no column for it."),
     _option("outcomes", "FILE", "Clicks or conversions to join. Repeat for more.", list[str]),
+    _option("map_event", "NAME=STAGE", "The stage of an event, or none. Repeat.", list[str]),
     _option("blank", "no|pending", "What a blank in a stage's column means."),
     _option("as_of", "DATE", "Use only what was known by the end of this day, or by this time."),
     _option("dates", "dmy|mdy", "The order of day and month in a date such as 01/02/2024."),
@@ -49,6 +50,7 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         options = {option.name: given.pop(option.name) for option in _OPTIONS}
         options["columns"] = pairs(options.pop("column"), "--column") or None
+        options["map_events"] = pairs(options.pop("map_event"), "--map-event") or None
         options |= {n: names(options[n]) for n in ("stages", "features", "signals", "ignore")}
         command(**given, options={k: value for k, value in options.items() if value is not None})
 

@@ -41,7 +41,7 @@ def exposure(
     from the log `earlier`, or else from the first half of this log's time to the second. `events`
     names columns of other outcomes; hides, skips, dwell, returns and complaints need no naming.
     """
-    reading = LogOptions.of(options)
+    reading = LogOptions.of({**options, "ads": ads})
     progress("reading the log")
     rows = log if isinstance(log, Rows) else read_rows(log, reading)
     layout = rows.layout

@@ -51,7 +51,8 @@ def evaluate(
     target = Target.of(model, policy, slate, optimizer)
     progress("reading the log")
     layout = model.history.layout if isinstance(model, Model) else None
-    rows = log if isinstance(log, Rows) else read_rows(log, LogOptions.of(options), layout=layout)
+    reading = LogOptions.of({**options, "ads": model.catalog})
+    rows = log if isinstance(log, Rows) else read_rows(log, reading, layout=layout)
     if isinstance(model, Model) and model.history.holds(rows):
         folds = crossfit.fold_count(rows.frame["impressions"].to_numpy().sum())
         rows, fold_of = crossfit.split(rows, folds)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from bnads.logs.summary import Delay
 from bnads.logs.tables.labels import by_value, folded
 
 _KEYS = {"day": pl.Date(), "ad": pl.String(), "stage": pl.String(), "hours": pl.Int32()}
@@ -26,3 +27,19 @@ def merge_delays(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Any number of tables of delays as one."""
     delays = pl.concat([pl.DataFrame(schema={**_KEYS, "events": pl.Float64}), *parts])
     return delays.group_by(*_KEYS).agg(pl.sum("events").round(6)).sort(*_KEYS)
+
+
+def typical_delays(delays: pl.DataFrame, stages: Sequence[str]) -> dict[str, Delay]:
+    """How long each stage's events took, where any took an hour or more."""
+
+    def days(share: float) -> pl.Expr:
+        within = pl.col("events").cum_sum() >= share * pl.sum("events")
+        return (pl.col("hours").filter(within).first() / 24).round(2)
+
+    found = {}
+    for stage in stages:
+        events = delays.filter(stage=stage).sort("hours")
+        if events["hours"].max():
+            by_ad = events.group_by("ad").agg(days(0.5)).sort("hours", "ad")
+            found[stage] = Delay(*events.select(days(0.5), most=days(0.9)).row(0), *by_ad.row(-1))
+    return found

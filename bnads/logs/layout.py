@@ -43,3 +43,4 @@ class Layout(msgspec.Struct, frozen=True):
     signals: tuple[FeatureSpec, ...] = ()
     page: str | None = None  # the feature that names the page
     one_ad: str | None = None  # the ad of a file that has no column for it
+    events: dict[str, str] = {}  # an event's folded name -> its stage, as the user mapped it

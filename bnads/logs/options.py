@@ -7,9 +7,10 @@ from dataclasses import dataclass, fields
 from datetime import date
 from typing import Any, TypedDict
 
+from bnads.core.catalog import Catalog
 from bnads.core.errors import InputError, unknown_name
 from bnads.logs.layout import FeatureSpec
-from bnads.logs.tables.sources import Sources
+from bnads.logs.tables.sources import Source, Sources
 
 _CHOICES = {"blank": ("no", "pending"), "dates": ("dmy", "mdy"), "decimal": (".", ",")}
 
@@ -24,6 +25,7 @@ class LogKeywords(TypedDict, total=False):
     ignore: Sequence[str] | None
     one_ad: str | None
     outcomes: Sources | None
+    map_events: Mapping[str, str] | None
     blank: str | None
     as_of: str | date | None
     dates: str | None
@@ -42,6 +44,7 @@ class LogOptions:
     ignore: Sequence[str] | None = None  # columns to read past
     one_ad: str | None = None  # the name of the only ad, in a log that has no column for it
     outcomes: Sources | None = None  # files of clicks and conversions to join to the log
+    map_events: Mapping[str, str] | None = None  # an event's name -> its stage, or "none"
     blank: str | None = None  # what a blank beside noes means: "no" or "pending"
     as_of: str | date | None = None  # use only what was known by then
     dates: str | None = None  # the order of 01/02/2024: "dmy" or "mdy"
@@ -49,6 +52,7 @@ class LogOptions:
     cluster: str | None = None  # a Dask scheduler's address, or "local"
     declared: Sequence[FeatureSpec] = ()  # an expert's features: always used, with these bins
     barred: Sequence[str] = ()  # an expert's barred attributes, which the log need not have
+    ads: Source | Catalog | None = None  # the catalog, which says what stage each ad pays on
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -58,6 +62,8 @@ class LogOptions:
             object.__setattr__(self, name, _names(name, getattr(self, name)))
         if self.columns is not None and not isinstance(self.columns, Mapping):
             raise InputError("columns must map roles to columns, as in {'ad': 'item_id'}.")
+        if self.map_events is not None and not isinstance(self.map_events, Mapping):
+            raise InputError("map_events must map events to stages, as in {'Lead': 'apply'}.")
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> LogOptions:

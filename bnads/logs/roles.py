@@ -39,7 +39,9 @@ KEYS: Roles = {
     "request": _of("request request_id req_id", "slate_id page_view_id auction_id"),
     "click_id": _of("click_id", "gclid sub_id click_ref impression_id"),
 }
-_DATE = r"\d{5}|\d+[./-]\d+[./-]\d|\d{4}-\d\d|[A-Za-z]{3}.*\d\d"
+DATE = r"\d{5}|\d+[./-]\d+[./-]\d|\d{4}-\d\d|[A-Za-z]{3}.*\d\d"
+CLOCK = r"^\s*\d{1,2}:\d\d(:[\d.,]+)?\s*\S*\s*$"
+_NAME_IT = "Name the right one with --column {role}=NAME, or rename the other."
 LOG: Roles = {
     **KEYS,
     "placement": _of("", "placement", PLACEMENT),
@@ -51,27 +53,28 @@ LOG: Roles = {
     "ad_count": _of("ad_count slate_size n_ads num_ads number_of_ads"),
     "impressions": _of("impressions impr imps imprs"),
     "user": _of("user user_id", "visitor_id"),
-    "clock": _of("", "time time_of_day", r"^\s*\d{1,2}:\d\d(:[\d.,]+)?\s*\S*\s*$"),
+    "clock": _of("", "time time_of_day", CLOCK),
     "time": _of(
         "time timestamp date_time ts",
         "date day created_at impression_time shown_at event_time event_date reporting_starts",
-        _DATE,
+        DATE,
     ),
     "propensity": _of("propensity propensity_score pscore"),
     "revenue": _of("revenue", "conversion_value conv_value"),
 }
+# These names find the header. `outcomes.columns` matches the roles, by values as well.
 OUTCOMES: Roles = {
     **KEYS,
-    "event": _of("event event_type event_name", "stage action action_type conversion_type type"),
-    "status": _of("status payment_status", "commission_status conversion_status action_status"),
-    "time": _of(
-        "time timestamp date_time ts event_time conversion_time",
-        "date day created_at event_date conversion_date action_date transaction_date",
-        _DATE,
+    "event": _of("event event_type event_name", "stage action type"),
+    "status": _of(
+        "status payment_status commission_status conversion_status action_status", "state"
     ),
-    "revenue": _of("revenue payout commission", "amount earnings conversion_value"),
+    "time": _of("time timestamp", "date day event_date action_date transaction_date"),
+    "revenue": _of("revenue payout commission", "amount earnings total_commission"),
+    "currency": _of("currency"),
     "transaction": _of("transaction transaction_id", "conversion_id order_id action_id"),
-    "count": _of("count", "events quantity n"),
+    "item": _of("sku"),
+    "count": _of("count", "quantity"),
 }
 _STAGES: Roles = {
     "click": _of("click clicks clicked is_click is_clicked", "link_clicks clicks(all)"),
@@ -111,9 +114,11 @@ def stage_roles(stages: Iterable[str]) -> Roles:
     roles: dict[str, Spellings] = {}
     for stage in stages:
         roles[stage] = own = _stage_spellings(stage)
-        times = (name + end for name in own.usual for end in ("time", "at", "date", "timestamp"))
+        times = [name + end for name in own.usual for end in ("time", "at", "date", "timestamp")]
+        if own is _STAGES["approve"]:
+            times += ["decision_date", "decision_time", "decided_at"]
         pending = (key for name in own.usual for key in (f"{name}pending", f"pending{name}"))
-        roles[f"{stage}_time"] = _of("", " ".join(times), _DATE)
+        roles[f"{stage}_time"] = _of("", " ".join(times), DATE)
         roles[f"{stage}_pending"] = _of(" ".join(pending))
     return roles
 
@@ -128,7 +133,7 @@ def match_roles(
     roles: Roles,
     named: Mapping[str, str],
     excluded: Collection[str] = (),
-    remedy: str = "Name the right one with --column {role}=NAME, or rename the other.",
+    remedy: str = _NAME_IT,
 ) -> dict[str, int]:
     """The column of each role that the table has: as `named`, or else by its spellings."""
     free = dict(enumerate(table.header))
@@ -136,11 +141,7 @@ def match_roles(
 
     def assign(role: str, columns: list[int]) -> None:
         if len(columns) > 1:
-            names = listed(repr(table.header[column]) for column in columns)
-            raise InputError(
-                f"{table.name}: the columns {names} could each be {role}. "
-                + remedy.format(role=role)
-            )
+            raise tie(table, role, columns, remedy)
         if columns:
             found[role] = columns[0]
             del free[columns[0]]
@@ -160,6 +161,14 @@ def match_roles(
     return {role: found[role] for role in roles if role in found}
 
 
+def tie(table: Table, role: str, columns: list[int], remedy: str = _NAME_IT) -> InputError:
+    """The error for columns that fit a role equally well."""
+    names = listed(repr(table.header[column]) for column in columns)
+    return InputError(
+        f"{table.name}: the columns {names} could each be {role}. {remedy.format(role=role)}"
+    )
+
+
 def match_own_roles(
     table: Table, roles: Roles, logged: Mapping[str, str], excluded: Collection[str] = ()
 ) -> dict[str, int]:
@@ -173,7 +182,7 @@ def _by_fallback(table: Table, free: Mapping[int, str], spellings: Spellings) ->
         if spellings.shape is None or cells.dtype.is_nested():
             return spellings.shape is None
         texts = as_strings(cells)
-        unfilled = spellings.shape == _DATE and (texts == "").all()
+        unfilled = spellings.shape == DATE and (texts == "").all()
         return unfilled or texts.str.contains(spellings.shape).any()
 
     return [i for i, key in free.items() if key in spellings.fallback and fits(table.head[str(i)])]

@@ -7,6 +7,7 @@ import msgspec
 
 from bnads.core.errors import listed
 from bnads.core.text import html_table, money, percent, text_table
+from bnads.logs.layout import IGNORED
 
 
 class JoinCount(msgspec.Struct, frozen=True):
@@ -14,6 +15,15 @@ class JoinCount(msgspec.Struct, frozen=True):
 
     rows: int
     revenue: float
+
+
+class Delay(msgspec.Struct, frozen=True):
+    """The days from an impression to one stage's events, among those seen so far."""
+
+    median: float
+    ninetieth: float
+    slowest_ad: str
+    slowest_median: float
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -29,6 +39,9 @@ class Summary(msgspec.Struct, frozen=True):
     outcomes: dict[str, JoinCount] = {}  # used, pending, duplicate, reversed, orphan, ...
     notes: tuple[str, ...] = ()
     signals: dict[str, str] = {}  # name -> its knots or labels, in words
+    outcome_columns: dict[str, dict[str, str]] = {}  # file -> column -> its role, or "ignored"
+    currency: str | None = None  # of the outcomes, if they say
+    delays: dict[str, Delay] = {}  # by stage
 
     def to_dict(self) -> dict[str, Any]:
         """The summary as plain data."""
@@ -53,7 +66,9 @@ class Summary(msgspec.Struct, frozen=True):
         tables = [
             (["column", "use"], self._uses(), 2),
             (["funnel", "total", "rate"], self._funnel(), 1),
+            *(([name, "use"], _by_use(uses), 2) for name, uses in self.outcome_columns.items()),
             (["outcomes", "rows", "revenue"], self._joins(), 1),
+            (["delay in days", "median", "90%", "slowest ad", "its median"], self._delays(), 1),
         ]
         return [table for table in tables if table[1]]
 
@@ -81,7 +96,23 @@ class Summary(msgspec.Struct, frozen=True):
             sum(result.rows for result in joins), sum(result.revenue for result in joins)
         )
         lines = {**self.outcomes, "in the files": every} if joins else {}
-        return [[name, f"{result.rows:,}", money(result.revenue)] for name, result in lines.items()]
+        sign = self.currency or "$"
+        sign += " " * sign.isalpha()
+        return [
+            [name, f"{n.rows:,}", money(n.revenue).replace("$", sign)] for name, n in lines.items()
+        ]
+
+    def _delays(self) -> list[list[str]]:
+        return [
+            [stage, f"{d.median:g}", f"{d.ninetieth:g}", d.slowest_ad, f"{d.slowest_median:g}"]
+            for stage, d in self.delays.items()
+        ]
+
+
+def _by_use(uses: dict[str, str]) -> list[list[str]]:
+    ignored = [name for name, use in uses.items() if use == IGNORED]
+    rows = [[name, use] for name, use in uses.items() if use != IGNORED]
+    return rows + [[name, IGNORED] for name in _few(ignored)]
 
 
 def _few(names: list[str]) -> list[str]:

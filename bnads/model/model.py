@@ -206,7 +206,9 @@ class Model:
         settings = self.content.settings
         if half_life is not None:
             settings = Settings(settings.expert, half_life, settings.catalog_given)
-        history, reading = self.history, LogOptions.of(options)
+        if ads is None and settings.catalog_given:
+            ads = self.catalog
+        history, reading = self.history, LogOptions.of({**options, "ads": ads})
         if log is not None:
             history = logs.update_history(history, log, reading, restate=restate, progress=progress)
         elif reading.outcomes is not None:
@@ -214,8 +216,6 @@ class Model:
                 "Outcomes alone cannot update a model, which keeps no click ids. Give those days' "
                 "impressions with them, and restate the days (--restate)."
             )
-        if ads is None and settings.catalog_given:
-            ads = self.catalog
         return fit_history(history, ads, settings, progress, reading.decimal)
 
     def refit(self, history: History) -> Model:
@@ -321,7 +321,7 @@ def fit(
     beliefs = Expert() if expert is None else Expert.load(expert)
     settings = Settings(beliefs, half_life)
     declared = [FeatureSpec(*feature) for feature in sorted(beliefs.features.items())]
-    reading = LogOptions.of({**options, "declared": declared, "barred": beliefs.bar})
+    reading = LogOptions.of({**options, "declared": declared, "barred": beliefs.bar, "ads": ads})
     if log is not None:
         history = logs.count_log(log, reading, progress=progress)
     elif beliefs.rates and ads is not None:

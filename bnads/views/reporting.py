@@ -98,7 +98,8 @@ def report(
     evaluation = spread = None
     if log is not None:
         progress("loading the log")
-        rows = read_rows(log, LogOptions.of(options), layout=model.history.layout)
+        reading = LogOptions.of({**options, "ads": model.catalog})
+        rows = read_rows(log, reading, layout=model.history.layout)
         evaluation = evaluate(
             model,
             rows,

@@ -174,7 +174,7 @@ def test_like_rows_with_no_id_are_separate_outcomes(log, count):
         ),
         ("request,ad,event\n1,gold,apply\n1,gold,aprove\n", "row 3.*Did you mean 'approve'"),
         ("request,ad,event\n1,gold,purchase\n", "none of its events"),
-        ("request,ad\n1,gold\n", "no column for event"),
+        ("request,ad,event,payout\n1,gold,lead,5\n", "'lead' pays, but is no stage"),
         ("request,event\n1,apply\n", "several ads were shown"),
         ("click_id,event\n1,apply\n", "the log has no click_id"),
         ("event,revenue\napply,1\n", "no column for click_id"),

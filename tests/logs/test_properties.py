@@ -1,4 +1,4 @@
-"""Whatever a file holds, reading it gives a sound result or a BnadsError."""
+"""A good file is read right, and any other gives a sound result or a BnadsError."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pytest import approx
 
 from bnads import BnadsError
 from bnads.learning.delays import trials
@@ -15,6 +16,7 @@ from bnads.logs import (
     count_log,
     default_catalog,
     read_catalog,
+    read_offers,
     read_visitors,
     update_history,
 )
@@ -85,9 +87,79 @@ def tables(draw, needed, optional):
         st.lists(st.tuples(st.integers(0, 6), st.integers(0, 20), ODD), max_size=2)
     ):
         grid[-1 - row % len(grid)][column % len(header)] = cell
+    return draw(saved(grid))
+
+
+@st.composite
+def saved(draw, grid):
     text = io.StringIO()
     csv.writer(text, delimiter=draw(st.sampled_from(",;\t"))).writerows(grid)
     return text.getvalue().encode(draw(st.sampled_from(["utf-8", "utf-16"])))
+
+
+NAMES = st.sampled_from(["gold", "café", "007", "7", "NA", 'a "b", c', "東京", "x;y", "€5 off"])
+CENTS = st.integers(0, 10**7)
+
+
+@st.composite
+def good(draw, rows):
+    """Rows as people save them: columns in any order and case, amounts as money, under a title."""
+    header = draw(st.permutations(list(rows[0])))
+    case = draw(st.sampled_from([str.lower, str.upper, str.title]))
+    money = draw(st.sampled_from(["{:.2f}", "${:,.2f}", "{:,.2f} USD"])).format
+    cells = [[money(r[n]) if type(r[n]) is float else r[n] for n in header] for r in rows]
+    title = draw(st.sampled_from([[], [["March report"], []]]))
+    return draw(saved([*title, list(map(case, header)), *cells]))
+
+
+def rows_of(**columns):
+    return st.lists(st.fixed_dictionaries(columns), min_size=1, max_size=6)
+
+
+@quick
+@given(
+    rows=rows_of(
+        ad=NAMES,
+        position=st.integers(1, 3),
+        click=st.integers(0, 1),
+        revenue=CENTS.map(lambda c: c / 100),
+    ),
+    data=st.data(),
+)
+def test_a_good_log_is_counted(rows, data, save):
+    cells = count_log(save(data.draw(good(rows))), LogOptions()).cells
+    assert cells["impressions"].sum() == len(rows)
+    for ad in {row["ad"] for row in rows}:
+        own = [sum(row[name] for row in rows if row["ad"] == ad) for name in ("click", "revenue")]
+        assert cells.filter(ad=ad).select("yes:click", "revenue").sum().row(0) == approx(own)
+
+
+@quick
+@given(
+    rows=rows_of(
+        state=st.sampled_from(["approved", "LOCKED", "reversed"]),
+        payout=CENTS.map(lambda c: c / 100),
+    ),
+    data=st.data(),
+)
+def test_good_outcomes_are_joined(rows, data, save):
+    log = save("click_id,ad,click\n" + "".join(f"k{i},a,1\n" for i in range(9)))
+    report = save(data.draw(good([r | {"sub": f"k{i}"} for i, r in enumerate(rows)])), "report.csv")
+    cells = count_log(log, LogOptions(outcomes=report)).cells
+    paid = [row["payout"] for row in rows if row["state"] != "reversed"]
+    assert cells.select("yes:approve", "revenue").row(0) == approx((len(paid), sum(paid)))
+
+
+@quick
+@given(cents=st.dictionaries(NAMES, CENTS, min_size=1), data=st.data())
+def test_a_good_catalog_and_good_offers_and_visitors_are_read(cents, data, save):
+    bids = {ad: amount / 100 for ad, amount in cents.items()}
+    rows = [{"ad": ad, "bid": bid, "pays_on": "click", "request": "r"} for ad, bid in bids.items()]
+    path = save(data.draw(good(rows)))
+    assert {ad.name: ad.bid for ad in read_catalog(path, ["click"])} == bids
+    assert dict(read_offers(path).select("ad", "bid").rows()) == bids
+    visitors = read_visitors(path, [FeatureSpec("ad"), FeatureSpec("bid", (15,))])
+    assert {ad: float(bid) for ad, bid in visitors.select("ad", "bid").rows()} == bids
 
 
 def assert_sound(counts):

@@ -2,90 +2,53 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from difflib import get_close_matches
-from enum import IntEnum
 from typing import Any
 
 import polars as pl
 
 from bnads.core.errors import InputError, listed
 from bnads.core.limits import MAX_EVENT_KINDS, check_limit
-from bnads.core.values import MISSING
+from bnads.core.values import CURRENCY, MISSING
+from bnads.logs.outcomes.statistics import TOO_LATE, JoinStatistics
+from bnads.logs.outcomes.statuses import undone
+from bnads.logs.outcomes.vocabulary import REFUND, SALE, STATUSES, Status, event_kind
 from bnads.logs.parsing import stages as funnel
 from bnads.logs.parsing.files import File, Settings
 from bnads.logs.parsing.impressions import hashed
 from bnads.logs.parsing.shards import Shards
 from bnads.logs.roles import stage_named
 from bnads.logs.tables.batches import Batch
-from bnads.logs.tables.labels import by_value, distinct, label_keys, words
+from bnads.logs.tables.labels import distinct, folded, words
+from bnads.logs.tables.notation import currency_sign
 from bnads.logs.tables.times import INSTANT
 
-JOIN_RESULTS = (
-    "used",
-    "pending",
-    "duplicate",
-    "reversed",
-    "orphan",
-    "not a stage",
-    "after --as-of",
-)
-USED, PENDING, DUPLICATE, REVERSED, ORPHAN, NO_STAGE, TOO_LATE = JOIN_RESULTS
-
-
-class Status(IntEnum):
-    """A payment's statuses in the order that they come, which breaks ties in time."""
-
-    PENDING = 0
-    APPROVED = 1
-    LOCKED = 2
-    UNDONE = 3
-
-
-_STATUSES = {
-    **dict.fromkeys(funnel.PENDING, Status.PENDING.value),
-    **dict.fromkeys((*MISSING, *funnel.APPROVED), Status.APPROVED.value),
-    **dict.fromkeys(funnel.LOCKED, Status.LOCKED.value),
-    **dict.fromkeys(funnel.UNDONE, Status.UNDONE.value),
-}
 _SCHEMA: dict[str, Any] = {
-    "key": pl.UInt64, "click": pl.UInt64, "ad_key": pl.String, "transaction": pl.UInt64,
-    "event": pl.String, "status": pl.Int8, "time": INSTANT, "revenue": pl.Float64,
-    "count": pl.Float64,
+    "file": pl.UInt32, "key": pl.UInt64, "click": pl.UInt64, "ad_key": pl.String,
+    "transaction": pl.UInt64, "item": pl.UInt64, "status": pl.Int8, "time": INSTANT,
+    "revenue": pl.Float64, "count": pl.Float64,
+    "event": pl.String,  # null for the stage that the ad pays on
 }  # fmt: skip
-
-
-@dataclass
-class JoinStatistics:
-    """What became of outcome rows, and of the money on them."""
-
-    rows: Counter[str] = field(default_factory=Counter)
-    money: dict[str, float] = field(default_factory=lambda: dict.fromkeys(JOIN_RESULTS, 0.0))
-
-    def add(self, events: pl.DataFrame, result: str | pl.Expr, money: str = "revenue") -> None:
-        """Record each event's `result`, and the amount in its column `money`."""
-        joins = events.with_columns(result=pl.lit(result) if isinstance(result, str) else result)
-        for name, rows, amount in joins.group_by("result").agg(pl.len(), pl.sum(money)).iter_rows():
-            self.rows[name] += rows
-            self.money[name] += amount
-
-    def __add__(self, other: JoinStatistics) -> JoinStatistics:
-        money = {result: self.money[result] + other.money[result] for result in JOIN_RESULTS}
-        return JoinStatistics(self.rows + other.rows, money)
+_STATUSES = dict.fromkeys(MISSING, Status.APPROVED.value) | STATUSES
+_MAP_IT = "Give its stage with --map-event 'NAME=STAGE', or pass it over with 'NAME=none'"
 
 
 @dataclass
 class EventsReport:
     """What one outcome file held, besides the events that went to the shards."""
 
-    kinds: Counter[str] = field(default_factory=Counter)  # event -> rows
+    kinds: Counter[str | None] = field(default_factory=Counter)  # event -> rows
     joins: JoinStatistics = field(default_factory=JoinStatistics)
     notes: Counter[str] = field(default_factory=Counter)
     latest: list[datetime] = field(default_factory=list)
     unattributed: list[pl.DataFrame] = field(default_factory=list)  # events given by ad, with no id
+    currencies: set[str] = field(default_factory=set)
+    mapped: dict[str, str] = field(default_factory=dict)  # an event's own name -> its stage
 
 
 def join_key(file: File, log_roles: Collection[str], outcomes: Sequence[File]) -> str | None:
@@ -109,38 +72,51 @@ def join_key(file: File, log_roles: Collection[str], outcomes: Sequence[File]) -
     return None
 
 
+def is_site_events(file: File) -> bool:
+    """Whether it is the site's own record, which on a quiet day may hold nothing but hides."""
+    return file.table.sparse and file.roles.keys() >= {"request", "ad", "event"}
+
+
 @dataclass(frozen=True)
 class EventsPass:
     """Reads an outcome file into the shards."""
 
     settings: Settings
     shards: Shards
-    columns: dict[str, str]  # the log's roles
 
     def __call__(self, task: tuple[int, File, str | None]) -> EventsReport:
         number, file, key = task
-        stages = set(self.settings.stages)
-        if "event" not in file.roles and not file.roles.keys() & stages:
-            raise file.lacks("event", ", or add one that holds the stage")
         report = EventsReport()
-        frames = self._frames(file, key, report)
+        frames = self._frames(number, file, key, report)
         if key is None:
             report.unattributed.extend(frames)
         else:
             self.shards.deal("events", str(number), frames, by=["key", "click"])
-        # The service's file for a quiet day may hold nothing but hides.
-        if report.kinds and not file.table.sparse and not report.kinds.keys() & stages:
+        usable = report.kinds.keys() & {*self.settings.stages, None}
+        if report.kinds and not usable and not is_site_events(file):
             raise InputError(
-                f"{file.table.name}: none of its events ({listed(report.kinds)}) is a stage "
-                f"({listed(self.settings.stages)}). List the funnel with --stages A,B."
+                f"{file.table.name}: none of its events ({listed(map(str, report.kinds))}) is a "
+                f"stage ({listed(self.settings.stages)}). List the funnel with --stages A,B, or "
+                "give an event's stage with --map-event 'NAME=STAGE'."
             )
         return report
 
-    def _frames(self, file: File, key: str | None, report: EventsReport) -> Iterator[pl.DataFrame]:
+    def _frames(
+        self, number: int, file: File, key: str | None, report: EventsReport
+    ) -> Iterator[pl.DataFrame]:
         before, anchor = self.settings.before, "event" if "event" in file.roles else key or "ad"
         for batch in self.settings.batches(file, anchor, report.notes):
-            events = self._events(batch, key)
-            report.kinds.update(dict(events["event"].value_counts(sort=True).iter_rows()))
+            events = self._events(batch, number, key)
+            if "event" in batch:
+                events = self._named(batch, events, report, own=is_site_events(file))
+            elif file.roles.keys() & self.settings.stages:
+                events = self._from_stage_columns(batch, events)
+            # A refund is of some sale's stage, so it brings no stage of its own to the funnel.
+            sales = events.filter(
+                (pl.col("revenue") >= 0).fill_null(True) | pl.col("event").is_not_null()
+            )
+            report.kinds.update(dict(sales["event"].value_counts(sort=True).iter_rows()))
+            report.currencies |= _currencies(batch)
             _check_kinds(len(report.kinds))
             if before:
                 report.joins.add(events.filter(pl.col("time") >= before), TOO_LATE)
@@ -148,15 +124,16 @@ class EventsPass:
             report.latest.extend(events.select(pl.max("time").drop_nulls()).to_series())
             yield events
 
-    def _events(self, batch: Batch, key: str | None) -> pl.DataFrame:
-        columns: dict[str, Any] = {"status": Status.APPROVED.value, "count": 1.0}
-        for role, name in (("click_id", "click"), ("transaction", "transaction")):
+    def _events(self, batch: Batch, number: int, key: str | None) -> pl.DataFrame:
+        columns: dict[str, Any] = {"file": number, "status": Status.APPROVED.value, "count": 1.0}
+        for role, name in (("click_id", "click"), ("transaction", "transaction"), ("item", "item")):
             if role in batch:
                 columns[name] = hashed(batch.ids(role))
         if key == "request":
             columns["key"] = hashed(batch.ids("request"))
         if "ad" in batch:
-            columns["ad_key"] = by_value(batch.cells("ad"), label_keys).replace("", None)
+            ads = batch.names("ad", blanks=True)
+            columns["ad_key"] = ads.spread(folded(ads.values).replace("", None))
         if "status" in batch:
             status = batch.words("status").replace_strict(_STATUSES, default=None)
             why = "is not a status. Use pending, approved, locked, reversed or declined."
@@ -167,26 +144,38 @@ class EventsPass:
         if "revenue" in batch:
             columns["revenue"] = funnel.read_money(batch, "revenue")
         if "count" in batch:
-            columns["count"] = funnel.read_count(batch, "count")
+            columns["count"] = funnel.read_money(batch, "count").fill_null(0)
         events = pl.DataFrame(height=batch.frame.height).with_columns(
             pl.lit(columns.get(name)).cast(kind).alias(name) for name, kind in _SCHEMA.items()
         )
-        if "event" in batch:
-            return events.with_columns(event=self._kinds(batch))
-        return self._from_stage_columns(batch, events)
+        return _refunds(events, pl.col("count") < 0).with_columns(pl.col("count").abs())
 
-    def _kinds(self, batch: Batch) -> pl.Series:
-        """Each row's stage, or the name of an event that is no stage."""
+    def _named(
+        self, batch: Batch, events: pl.DataFrame, report: EventsReport, *, own: bool
+    ) -> pl.DataFrame:
+        """Give each event its stage, or the name of a kind that is no stage."""
         texts, stages = distinct(batch.cells("event")), self.settings.stages
         _check_kinds(len(texts.values))
-        kinds = pl.Series([stage_named(w, stages, self.columns) or w for w in words(texts.values)])
+        names = words(texts.values)
+        kinds = pl.Series([event_kind(name, self.settings) for name in names], dtype=pl.String)
+        if own or "revenue" not in batch:
+            kinds = names.zip_with(kinds == SALE, kinds)
         batch.refuse(texts.spread(kinds == ""), "event", f"is not an event, such as {stages[-1]}.")
-        for kind in sorted(set(kinds) - set(stages)):
+        for kind in sorted(set(kinds) - {*stages, SALE, REFUND, *self.settings.events}):
+            rows = texts.spread(kinds == kind)
             for near in get_close_matches(kind, stages, n=1, cutoff=0.85):
-                batch.refuse(
-                    texts.spread(kinds == kind), "event", f"is not a stage. Did you mean {near!r}?"
-                )
-        return texts.spread(kinds)
+                batch.refuse(rows, "event", f"is not a stage. Did you mean {near!r}?")
+            if not own:
+                ignore = f"--ignore '{batch.notation.table.header[batch.roles['event']]}'"
+                why = f"pays, but is no stage. {_MAP_IT}. If every row is a sale, pass {ignore}."
+                batch.refuse(rows & (events["revenue"] > 0), "event", why)
+        pairs = zip(texts.values, kinds, strict=True)
+        report.mapped |= {t: k for t, k in pairs if k in stages and not stage_named(t, stages, {})}
+        kind, name = pl.lit(texts.spread(kinds)), pl.lit(texts.spread(names))
+        # With no money on it, a return is a visitor who came back.
+        refund = (kind == REFUND) & (pl.col("revenue").is_not_null() | (name != "return"))
+        event = pl.when(refund | (kind == SALE)).then(None).when(kind == REFUND).then(name)
+        return _refunds(events, refund).with_columns(event=event.otherwise(kind))
 
     def _from_stage_columns(self, batch: Batch, events: pl.DataFrame) -> pl.DataFrame:
         """With a column a stage: an event for each that happened, the last with the money."""
@@ -204,11 +193,32 @@ class EventsPass:
                 .cast(pl.Int8),
                 revenue=pl.when(~later).then("revenue"),
             )
+            if f"{stage}_time" in batch:
+                part = part.with_columns(time=pl.coalesce(batch.times(f"{stage}_time"), "time"))
             parts.append(part.filter(pl.col("count") > 0))
             later |= part["count"] > 0
         return pl.concat(
             [*parts, events.filter(~later).with_columns(event=pl.lit(stage), count=0.0)]
         )
+
+
+def _refunds(events: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
+    """Make these rows' amounts negative. One with no amount undoes its whole sale."""
+    revenue = pl.col("revenue")
+    return events.with_columns(
+        undone(where & (revenue.fill_null(0) == 0)),
+        revenue=pl.when(where).then(-revenue.abs()).otherwise(revenue),
+    )
+
+
+def _currencies(batch: Batch) -> set[str]:
+    """Those of the amounts, by their own column, their signs or their column's name."""
+    if "currency" in batch:
+        return set(map(currency_sign, batch.words("currency").unique())) - set(
+            map(str.upper, MISSING)
+        )
+    name = batch.notation.table.header[batch.roles["revenue"]] if "revenue" in batch else ""
+    return batch.notation.currencies or set(map(currency_sign, re.findall(CURRENCY, name)))
 
 
 def _check_kinds(count: int) -> None:

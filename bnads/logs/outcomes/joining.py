@@ -9,24 +9,11 @@ from math import inf
 import polars as pl
 
 from bnads.core.errors import InputError
-from bnads.logs.outcomes.events import (
-    DUPLICATE,
-    NO_STAGE,
-    ORPHAN,
-    PENDING,
-    REVERSED,
-    USED,
-    JoinStatistics,
-    Status,
-)
+from bnads.logs.outcomes.statistics import ORPHAN, JoinStatistics
+from bnads.logs.outcomes.statuses import IS_PENDING, PAID, STANDS, PaidStages, resolve_statuses
 from bnads.logs.parsing.shards import Shards
 from bnads.logs.parsing.stages import implied_note
 from bnads.logs.tables.labels import by_value, folded
-
-_STANDS = pl.col("status").is_in([Status.APPROVED.value, Status.LOCKED.value]) & (
-    pl.col("count") > 0
-)
-_PENDING = pl.col("status") == Status.PENDING.value
 
 
 @dataclass(frozen=True)
@@ -69,19 +56,23 @@ class Links:
 
 
 def join_events(
-    rows: pl.DataFrame, events: pl.DataFrame, stages: Sequence[str], joins: JoinStatistics
+    rows: pl.DataFrame,
+    events: pl.DataFrame,
+    stages: Sequence[str],
+    paid: PaidStages,
+    joins: JoinStatistics,
 ) -> pl.DataFrame:
     """One row for each impression and kind of event: `at`, `event`, `yes`, `pending`, ..."""
     events = _placed(rows, events)
     joins.add(events.filter(pl.col("at").is_null()), ORPHAN)
     latest = resolve_statuses(
-        events.drop_nulls("at"), ["at", "event", "transaction"], stages, joins
+        paid.fill(events.drop_nulls("at"), "at"), ["at", "event"], stages, joins
     )
     return latest.group_by("at", "event").agg(
-        yes=pl.col("count").filter(_STANDS).sum().clip(0, 1),
-        pending=_PENDING.any(),
-        when=pl.col("since").filter(_STANDS).min(),
-        revenue=pl.col("credited").filter(_STANDS).sort().sum(),
+        yes=pl.col("count").filter(STANDS).sum().clip(0, 1),
+        pending=IS_PENDING.any(),
+        when=pl.col("since").filter(STANDS).min(),
+        revenue=pl.col("credited").filter(STANDS | (PAID & pl.col("refund"))).sort().sum(),
         priced=pl.col("credited").is_not_null().any(),
     )
 
@@ -104,7 +95,9 @@ def _placed(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     # Where an id was used again, an event belongs to the last impression before it.
     wait = (pl.col("time") - pl.col("shown")).dt.total_microseconds()
     best = pairs.sort(wait < 0, wait.abs(), "shown", "position").unique("id", keep="first")
-    return events.join(best.select("id", "at"), on="id", how="left")
+    return events.drop("ad_key").join(
+        best.select("id", "at", ad_key="shown_ad"), on="id", how="left"
+    )
 
 
 def _check_pairs(pairs: pl.DataFrame) -> None:
@@ -118,38 +111,6 @@ def _check_pairs(pairs: pl.DataFrame) -> None:
             f"At least {vague.height:,} outcomes name an id under which several ads were shown. "
             "Add an ad column to the outcome file, or join on a click_id."
         )
-
-
-def resolve_statuses(
-    events: pl.DataFrame, same: list[str], stages: Sequence[str], joins: JoinStatistics
-) -> pl.DataFrame:
-    """Of events that are the `same`, the latest; with `credited`, its money, and `since`.
-
-    A change of status need not repeat the amount, so the last amount given is the one credited.
-    """
-    time = pl.col("time")
-    events = events.with_columns(group=pl.struct(same).hash())
-    # A `pending` that is sent again must not reopen what has been decided since.
-    order = pl.when(_PENDING).then(time.min().over("group", "status")).otherwise(time)
-    events = events.sort(
-        "group", order.fill_null(time.max().over("group")), "status", "revenue", "count"
-    ).with_columns(
-        last=pl.col("group").is_last_distinct(),
-        credited=pl.col("revenue").drop_nulls().last().over("group"),
-        since=pl.when(_STANDS).then(time).min().over("group"),
-        priced=pl.when(pl.col("revenue").is_not_null()).then("group"),
-    )
-    repeated = pl.when(~pl.col("priced").is_last_distinct()).then("revenue")
-    joins.add(events.with_columns(repeated).filter(~pl.col("last")), DUPLICATE)
-    latest = events.filter("last")
-    result = (
-        pl.when(~pl.col("event").is_in(list(stages))).then(pl.lit(NO_STAGE))
-        .when(pl.col("status") == Status.UNDONE.value).then(pl.lit(REVERSED))
-        .when(_PENDING).then(pl.lit(PENDING))
-        .otherwise(pl.lit(USED))
-    )  # fmt: skip
-    joins.add(latest, result, money="credited")
-    return latest
 
 
 def apply_events(rows: pl.DataFrame, joined: pl.DataFrame, stages: Sequence[str]) -> pl.DataFrame:

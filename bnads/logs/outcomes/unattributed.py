@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bnads.logs.outcomes.events import ORPHAN, JoinStatistics, Status
-from bnads.logs.outcomes.joining import resolve_statuses
+from bnads.logs.outcomes.statistics import ORPHAN, REVERSED, JoinStatistics
+from bnads.logs.outcomes.statuses import IS_PENDING, PAID, PaidStages, resolve_statuses
 from bnads.logs.tables.labels import by_value, folded
 
 
@@ -26,6 +26,7 @@ def unattributed_shares(
     events: pl.DataFrame,
     totals: pl.DataFrame,
     stages: Sequence[str],
+    paid: PaidStages,
     joins: JoinStatistics,
     notes: Counter[str],
 ) -> pl.DataFrame:
@@ -35,10 +36,16 @@ def unattributed_shares(
     placed = pl.col("ad_key").is_in(totals["ad_key"].implode()).fill_null(False) & ~early
     joins.add(events.filter(~placed), ORPHAN)
     # Two rows alike may be two conversions. Only a transaction id shows that they are one.
-    events = events.filter(placed).with_columns(
-        own=pl.when(pl.col("transaction").is_null()).then(pl.int_range(pl.len()))
+    anonymous, revenue, count = pl.col("transaction").is_null(), pl.col("revenue"), pl.col("count")
+    events = paid.fill(events.filter(placed), "ad_key").with_columns(
+        own=pl.when(anonymous).then(pl.int_range(pl.len()))
     )
-    events = resolve_statuses(events, ["ad_key", "event", "transaction", "own"], stages, joins)
+    # So a refund with no id takes one event away, and a day's counts may have lost money.
+    losses = events.filter(lost := anonymous & (revenue < 0).fill_null(False))
+    joins.add(losses, REVERSED)
+    losses = losses.with_columns(credited=revenue, count=count.replace(1, -1))
+    events = resolve_statuses(events.filter(~lost), ["ad_key", "event", "own"], stages, joins)
+    events = pl.concat([events, losses], how="diagonal")
     for stage in stages:
         totals = totals.join(_sums(events, stage), on="ad_key", how="left")
         if given := totals[f"new:{stage}"].sum():
@@ -50,12 +57,10 @@ def unattributed_shares(
 
 
 def _sums(events: pl.DataFrame, stage: str) -> pl.DataFrame:
-    status = pl.col("status")
-    stands = status.is_between(Status.APPROVED.value, Status.LOCKED.value)
     return events.filter(pl.col("event") == stage).group_by("ad_key").agg(
-        pl.col("count").filter(stands).sum().alias(f"new:{stage}"),
-        pl.col("count").filter(status == Status.PENDING.value).sum().alias(f"waiting:{stage}"),
-        pl.col("credited").filter(stands).sum().alias(f"money:{stage}"),
+        pl.col("count").filter(PAID).sum().clip(0).alias(f"new:{stage}"),
+        pl.col("count").filter(IS_PENDING).sum().clip(0).alias(f"waiting:{stage}"),
+        pl.col("credited").filter(PAID).sum().alias(f"money:{stage}"),
     )  # fmt: skip
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 
 import polars as pl
 
@@ -15,13 +15,12 @@ from bnads.core.limits import MAX_STAGES, check_limit
 from bnads.logs import roles
 from bnads.logs.layout import IGNORED, Layout
 from bnads.logs.options import LogOptions
-from bnads.logs.parsing.workers import Workers
 from bnads.logs.tables.batches import Batch, read_batches
-from bnads.logs.tables.listing import list_sources
+from bnads.logs.tables.labels import words
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.opening import open_table
-from bnads.logs.tables.sources import Source, Sources
-from bnads.logs.tables.table import Table, column_key
+from bnads.logs.tables.sources import Source
+from bnads.logs.tables.table import Table, column_key, column_keys
 from bnads.logs.tables.times import orders_shown, to_times
 
 _OUTCOMES_ALONE = (
@@ -64,7 +63,10 @@ class Settings:
 
     stages: tuple[str, ...]  # those that may turn up
     named: dict[str, str]  # role -> column
-    excluded: frozenset[str]  # keys of columns that play no role, whatever their names
+    chosen: dict[str, str]  # those of `named` that the user named this time
+    ignored: frozenset[str]  # keys of columns that play no role in any file
+    excluded: frozenset[str]  # those, and the keys of the log's features and signals
+    events: dict[str, str]  # an event's folded name -> its stage, or itself if it is none
     dates: str | None
     decimal: str | None
     before: datetime | None  # nothing from this instant on is known
@@ -78,26 +80,51 @@ class Settings:
         if list(map(column_key, options.stages or stages)) != list(map(column_key, stages)):
             raise InputError(f"The model's stages are {listed(stages)}. To change them, fit again.")
         named = _named(options, stages, layout)
-        excluded = [*(options.ignore or ()), *(options.features or ()), *(options.signals or ())]
-        excluded += [named["page"]] if "page" in named else []
+        ignored = [*(options.ignore or ())]
+        used = [*(options.features or ()), *(options.signals or ())]
+        used += [named["page"]] if "page" in named else []
         if layout:
-            excluded += [name for name, why in layout.left_out.items() if why == IGNORED]
-            excluded += [spec.name for spec in (*layout.features, *layout.signals)]
-        keys = frozenset(map(column_key, excluded))
-        one_ad = options.one_ad or (layout.one_ad if layout else None)
-        return cls(stages, named, keys, options.dates, options.decimal, _cutoff(options), one_ad)
+            ignored += [name for name, why in layout.left_out.items() if why == IGNORED]
+            used += [spec.name for spec in (*layout.features, *layout.signals)]
+        return cls(
+            stages,
+            named,
+            _named(options, stages, None),
+            frozenset(column_keys(ignored)),
+            frozenset(column_keys([*ignored, *used])),
+            (layout.events if layout else {}) | _events(options, stages),
+            options.dates,
+            options.decimal,
+            _cutoff(options),
+            options.one_ad or (layout.one_ad if layout else None),
+        )
 
-    def open(self, kind: roles.Roles, source: Source) -> File:
-        """Open a log or an outcome file, as `kind` says."""
-        wanted = {**kind, **roles.stage_roles(self.stages)}
-        table = open_table(source, roles.known_names(wanted, self.named.values()))
-        file = File(table, roles.match_roles(table, wanted, self.named, self.excluded))
-        if self.one_ad and "ad" not in file.roles:
+    def open_log(self, source: Source) -> Table:
+        """Open a table of impressions."""
+        return open_table(source, roles.known_names(self._log_roles, self.named.values()))
+
+    def open_outcomes(self, source: Source) -> Table:
+        """Open a table of outcomes. A stage's name marks no header, as its rows hold those."""
+        return open_table(source, roles.known_names(roles.OUTCOMES, self.chosen.values()))
+
+    @property
+    def _log_roles(self) -> roles.Roles:
+        return {**roles.LOG, **roles.stage_roles(self.stages)}
+
+    def log_file(self, table: Table) -> File:
+        """A table of impressions, with its roles matched."""
+        return self.file(
+            table, roles.match_roles(table, self._log_roles, self.named, self.excluded)
+        )
+
+    def file(self, table: Table, found: dict[str, int]) -> File:
+        """A table with these roles, and those that the options give it or need of it."""
+        if self.one_ad and "ad" not in found and "ad" not in table.by_key():
+            found = {"ad": len(table.header), **found}
             table = table.with_constants({"ad": str(self.one_ad)})
-            file = File(table, roles.match_roles(table, wanted, self.named, self.excluded))
-        if self.before and "time" not in file.roles:
-            raise file.lacks("time", ", which --as-of needs")
-        return file
+        if self.before and "time" not in found:
+            raise File(table, found).lacks("time", ", which --as-of needs")
+        return File(table, found)
 
     def batches(self, file: File, anchor: str, notes: Counter[str]) -> Iterator[Batch]:
         """A file's data rows, which fill the role `anchor`. What is left out goes in `notes`."""
@@ -126,6 +153,19 @@ def _named(options: LogOptions, stages: Sequence[str], layout: Layout | None) ->
     taken = set(map(column_key, (*named.values(), *(options.ignore or ()))))
     earlier = layout.roles.items() if layout else ()
     return {role: name for role, name in earlier if column_key(name) not in taken} | named
+
+
+def _events(options: LogOptions, stages: Sequence[str]) -> dict[str, str]:
+    mapped = {}
+    for name, target in (options.map_events or {}).items():
+        key, stage = (
+            words(pl.Series([str(name)])).item(),
+            roles.stage_named(str(target), stages, {}),
+        )
+        if stage is None and column_key(str(target)) != "none":
+            raise InputError(f"In --map-event: {unknown_name('stage', target, (*stages, 'none'))}")
+        mapped[key] = stage or key
+    return mapped
 
 
 def _check_stages(stages: Sequence[str]) -> None:
@@ -160,28 +200,14 @@ class LogFiles:
     logs: list[File]
     outcomes: list[File]
 
-    @classmethod
-    def open(
-        cls,
-        sources: Sources,
-        options: LogOptions,
-        settings: Settings,
-        earlier: Layout | None,
-        workers: Workers,
-    ) -> LogFiles:
-        """Open every file, and refuse any that lacks a column which is needed."""
-        logs, outcomes = list_sources(sources), list_sources(options.outcomes)
-        if not logs:
-            raise InputError(_OUTCOMES_ALONE if outcomes else "No log was given.")
-        files = cls(
-            list(workers.map(partial(settings.open, roles.LOG), logs)),
-            list(workers.map(partial(settings.open, roles.OUTCOMES), outcomes)),
-        )
-        files._check_names(options, earlier)
-        placed = bool(_PLACED & {*files.roles, *(earlier.roles if earlier else ())})
-        for file in files.logs:
+    def check(self, options: LogOptions, earlier: Layout | None) -> None:
+        """Refuse a log that lacks a column which is needed, or that an option names."""
+        if not self.logs:
+            raise InputError(_OUTCOMES_ALONE if self.outcomes else "No log was given.")
+        self._check_names(options, earlier)
+        placed = bool(_PLACED & {*self.roles, *(earlier.roles if earlier else ())})
+        for file in self.logs:
             _check_roles(file, placed=placed)
-        return files
 
     @cached_property
     def roles(self) -> dict[str, str]:

@@ -12,10 +12,13 @@ from bnads.logs.layout import Blanks
 from bnads.logs.tables.batches import Batch
 from bnads.logs.tables.labels import by_value, folded
 
-PENDING = ("pending", "in review", "under review", "open")
-APPROVED = ("approved", "accepted", "confirmed")
-LOCKED = ("locked", "paid", "closed")
-UNDONE = ("declined", "rejected", "denied", "reversed", "cancelled", "canceled", "refunded", "void")
+PENDING = ("pending", "in review", "under review", "open", "new", "extended", "hold", "on hold")
+APPROVED = ("approved", "accepted", "confirmed", "validated")
+LOCKED = ("locked", "paid", "closed", "cleared")
+UNDONE = (
+    "declined", "rejected", "denied", "reversed", "cancelled", "canceled", "refunded", "void",
+    "voided", "deleted", "invalid", "returned", "disapproved", "chargeback",
+)  # fmt: skip
 _WORDS = {
     **dict.fromkeys(
         ("yes", "y", "true", "t", "clicked", "applied", "locked", "paid", *APPROVED), 1.0

@@ -3,7 +3,7 @@
 import polars as pl
 
 from bnads.core.progress import Progress, quiet
-from bnads.logs.delays import merge_delays
+from bnads.logs.delays import count_delays, merge_delays
 from bnads.logs.features.labelling import raw_feature
 from bnads.logs.history import History
 from bnads.logs.ingested import copies
@@ -31,7 +31,7 @@ def count_log(sources: Sources, options: LogOptions, *, progress: Progress = qui
             reading.ingested = repeated
             whole = count_shards(reading)
     rows = merge_rows(whole.rows, reading.layout)
-    summary = summarise(reading, rows, whole.manifest, whole.found)
+    summary = summarise(reading, rows, whole.delays, whole.manifest, whole.found)
     return History(reading.layout, rows, whole.delays, whole.manifest, summary)
 
 
@@ -40,6 +40,7 @@ def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = 
     with read_log(sources, options, layout, quiet, whole=True) as reading:
         counting, found = reading.counting()
         frame = counting.rows(0, found.notes)
+    reading.check_joins(reading.found.joins + found.joins)
     assert frame is not None  # A log with no rows was refused.
     stages = reading.layout.stages
     manifest = merge_entries([entries(frame, stages)], stages)
@@ -51,7 +52,12 @@ def read_rows(sources: Sources, options: LogOptions, *, layout: Layout | None = 
         "nth", "tag", "repeat", strict=False
     )
     shown = mask_rare(frame.with_columns(request="request_index"), reading.layout)
-    return Rows(reading.layout, frame, summarise(reading, shown, manifest, found), reading.horizon)
+    return Rows(
+        reading.layout,
+        frame,
+        summarise(reading, shown, count_delays(frame, stages), manifest, found),
+        reading.horizon,
+    )
 
 
 def count_shards(reading: Reading) -> Part:
@@ -66,6 +72,7 @@ def count_shards(reading: Reading) -> Part:
         delays = merge_delays([delays, part.delays])
         manifests.append(part.manifest)
         found.merge(part.found)
+    reading.check_joins(reading.found.joins + found.joins)
     manifest = merge_entries(manifests, reading.layout.stages)
     return Part(
         rows,

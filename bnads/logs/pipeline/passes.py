@@ -19,8 +19,9 @@ from bnads.logs.features.profile import Profile, depth_reached, profile_columns
 from bnads.logs.ingested import ingested_rows, run_digests
 from bnads.logs.layout import Blanks, Layout
 from bnads.logs.manifest import entries, fingerprint
-from bnads.logs.outcomes.events import ORPHAN, JoinStatistics
 from bnads.logs.outcomes.joining import apply_events, imply_events, join_events, other_events
+from bnads.logs.outcomes.statistics import ORPHAN, JoinStatistics
+from bnads.logs.outcomes.statuses import PaidStages
 from bnads.logs.outcomes.unattributed import ad_totals, spread_unattributed
 from bnads.logs.parsing.placements import Numbering, group_requests
 from bnads.logs.parsing.shards import Shards
@@ -73,6 +74,7 @@ class Joining:
     roles: Collection[str]
     numbering: Numbering
     before: datetime | None
+    paid: PaidStages
     other_kinds: Collection[str]  # events that are no stage, to keep as columns
     profiled: Collection[str]
 
@@ -94,7 +96,7 @@ class Joining:
         found.blanks = {stage: count_blanks(rows, stage, self.stages) for stage in logged}
         depth = rows.select(depth_reached(self.stages)).to_series()
         if events is not None:
-            joined = join_events(rows, events, self.stages, found.joins)
+            joined = join_events(rows, events, self.stages, self.paid, found.joins)
             rows = apply_events(rows, joined, self.stages)
             rows = imply_events(rows, joined, self.stages, logged, found.notes)
             rows = rows.with_columns(other_events(joined, self.other_kinds, rows.height))

@@ -13,15 +13,17 @@ from typing import TypeVar
 import polars as pl
 from msgspec import structs
 
-from bnads.core.errors import InputError
+from bnads.core.errors import InputError, listed
 from bnads.core.progress import Progress
 from bnads.logs.features.columns import Columns
 from bnads.logs.features.selection import FeatureSelector
 from bnads.logs.ingested import match_runs, nothing_ingested
 from bnads.logs.layout import Layout
 from bnads.logs.options import LogOptions
-from bnads.logs.outcomes.events import ORPHAN, EventsPass, join_key
+from bnads.logs.outcomes.events import EventsPass, EventsReport, is_site_events, join_key
 from bnads.logs.outcomes.joining import Links
+from bnads.logs.outcomes.statistics import ORPHAN, JoinStatistics
+from bnads.logs.outcomes.statuses import PaidStages
 from bnads.logs.outcomes.unattributed import ad_totals, unattributed_shares
 from bnads.logs.parsing.files import File, LogFiles, Settings
 from bnads.logs.parsing.impressions import FileReport, FirstPass
@@ -29,8 +31,10 @@ from bnads.logs.parsing.placements import Numbering
 from bnads.logs.parsing.shards import Shards, make_shards
 from bnads.logs.parsing.stages import pending_blanks
 from bnads.logs.parsing.workers import Workers, start_workers
+from bnads.logs.pipeline.opening import open_files, paid_stages
 from bnads.logs.pipeline.passes import Counting, Findings, Joining, added
 from bnads.logs.requests import folds
+from bnads.logs.roles import KEYS
 from bnads.logs.tables.sources import Sources
 
 Result = TypeVar("Result")
@@ -50,7 +54,7 @@ def read_log(
     settings = Settings.of(options, earlier)
     with ExitStack() as stack:
         workers = stack.enter_context(start_workers(None if whole else options.cluster))
-        files = LogFiles.open(sources, options, settings, earlier, workers)
+        files = open_files(sources, options, settings, earlier, workers)
         shards = stack.enter_context(make_shards(0 if whole else files.size, workers))
         reading = Reading(options, settings, files, workers, shards, progress, whole)
         reading.prepare(earlier)
@@ -74,6 +78,9 @@ class Reading:
     unattributed: list[pl.DataFrame] = field(default_factory=list)  # outcomes given by ad alone
     times: list[datetime] = field(default_factory=list)  # the latest that each batch mentions
     ingested: pl.DataFrame = field(default_factory=nothing_ingested)
+    events: list[EventsReport] = field(default_factory=list)  # by outcome file
+    currency: str | None = None  # of the outcomes, if they say
+    paid: PaidStages = field(init=False)
     layout: Layout = field(init=False)
 
     @property
@@ -98,6 +105,7 @@ class Reading:
             set(self.files.roles),
             numbering,
             self.settings.before,
+            self.paid,
             other_kinds=others if self.whole else (),
             profiled=() if earlier else list(columns.candidates.values()),
         )
@@ -111,6 +119,7 @@ class Reading:
             zero_based_top=numbering.zero_based_top,
             blank=self.options.blank or layout.blank,
             one_ad=self.settings.one_ad,
+            events=self.settings.events,
             blanks=added(layout.blanks, self.found.blanks),
         )
 
@@ -131,7 +140,7 @@ class Reading:
         if self.unattributed:
             totals = ad_totals(pl.concat(self.each_shard(None, counting.ad_totals)), stages)
             shares = unattributed_shares(
-                pl.concat(self.unattributed), totals, stages, found.joins, found.notes
+                pl.concat(self.unattributed), totals, stages, self.paid, found.joins, found.notes
             )
             counting = replace(counting, shares=shares)
         return counting, found
@@ -165,14 +174,46 @@ class Reading:
         """Read the outcome files, and count each kind of event."""
         files, roles = self.files.outcomes, self.files.roles
         tasks = [(i, file, join_key(file, roles, files)) for i, file in enumerate(files)]
-        reports = self.workers.map(EventsPass(self.settings, self.shards, roles), tasks)
+        settings = replace(self.settings, named=self.settings.named | roles)
+        self.events = list(
+            self._each_file(files, self.workers.map(EventsPass(settings, self.shards), tasks))
+        )
         kinds: Counter[str] = Counter()
-        for report in self._each_file(files, reports):
-            kinds += report.kinds
+        for report in self.events:
+            kinds.update({kind: rows for kind, rows in report.kinds.items() if kind})
             self.found.merge(Findings(report.notes, report.joins))
             self.unattributed += report.unattributed
             self.times += report.latest
+        self.paid = PaidStages({}, settings.stages[-1])
+        if any(None in report.kinds for report in self.events):
+            self.paid = paid_stages(self.options, settings, self.files)
+            kinds.update([*self.paid.by_ad.values(), self.paid.otherwise])
+        self._check_currencies()
         return kinds
+
+    def _check_currencies(self) -> None:
+        reports = zip(self.files.outcomes, self.events, strict=True)
+        found = {sign: file.table.name for file, report in reports for sign in report.currencies}
+        if len(found) > 1:
+            where = listed(f"{sign} in {name}" for sign, name in sorted(found.items()))
+            raise InputError(f"The outcomes mix currencies: {where}. Convert them to one.")
+        self.currency = next(iter(found), None)
+
+    def check_joins(self, joins: JoinStatistics) -> None:
+        """Refuse an outcome file of which nothing joined, as the model would learn no outcomes."""
+        for number, file in enumerate(self.files.outcomes):
+            # A day of the site's own events may all be late ones, of impressions that are ingested.
+            excused = (
+                is_site_events(file)
+                and not joins.rows[ORPHAN] == joins.rows.total() >= _MANY_ORPHANS
+            )
+            if (orphans := joins.only_orphans(number)) and not excused:
+                keys = listed(repr(file.column(role)) for role in KEYS if role in file.roles)
+                raise InputError(
+                    f"None of the {orphans:,} outcomes in {file.table.name} names an impression of "
+                    f"the log, by {keys}. Check that the files cover the same days and write their "
+                    "ids alike, or name the right column with --column click_id=NAME."
+                )
 
     def _read_logs(self, stages: tuple[str, ...], carried: Mapping[str, str]) -> None:
         logs, outcomes = self.files.logs, self.files.outcomes
@@ -191,12 +232,6 @@ class Reading:
             list(self.each_shard("joining outcomes", links.follow))
 
     def _first_layout(self, stages: tuple[str, ...], columns: Columns) -> Layout:
-        joins = self.found.joins.rows
-        if joins[ORPHAN] == joins.total() >= _MANY_ORPHANS:
-            raise InputError(
-                f"None of the {joins.total():,} outcomes names an impression of the log. "
-                "Check that the files cover the same days and write their ids alike."
-            )
         selector = FeatureSelector(
             self.options,
             self.settings.named.get("page"),

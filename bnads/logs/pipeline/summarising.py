@@ -7,9 +7,10 @@ import polars as pl
 from bnads.core.errors import InputError, listed
 from bnads.core.labels import OTHER, bin_labels, is_masked
 from bnads.core.limits import MAX_LABELS
-from bnads.logs.layout import FeatureSpec
+from bnads.logs.delays import typical_delays
+from bnads.logs.layout import IGNORED, FeatureSpec
 from bnads.logs.manifest import stated_totals
-from bnads.logs.outcomes.events import JOIN_RESULTS
+from bnads.logs.outcomes.statistics import RESULTS
 from bnads.logs.parsing.stages import check_order
 from bnads.logs.pipeline.passes import Findings
 from bnads.logs.pipeline.reading import Reading
@@ -18,7 +19,11 @@ from bnads.logs.tables.labels import enum_labels
 
 
 def summarise(
-    reading: Reading, rows: pl.DataFrame, manifest: pl.DataFrame, found: Findings
+    reading: Reading,
+    rows: pl.DataFrame,
+    delays: pl.DataFrame,
+    manifest: pl.DataFrame,
+    found: Findings,
 ) -> Summary:
     """Check the funnel's totals, and say what was read. `found` is what counting found."""
     layout, files = reading.layout, reading.files
@@ -38,13 +43,15 @@ def summarise(
         left_out=layout.left_out,
         totals=totals,
         outcomes={
-            f: JoinCount(joins.rows[f], round(joins.money[f], 6))
-            for f in JOIN_RESULTS
-            if joins.rows[f]
+            f: JoinCount(joins.rows[f], round(joins.money[f], 6)) for f in RESULTS if joins.rows[f]
         },
+        outcome_columns=_outcome_columns(reading),
+        currency=reading.currency,
+        delays=typical_delays(delays, layout.stages),
         notes=(
             *_ingested(reading),
             *reading.remarks,
+            *_outcome_notes(reading),
             *(note for file in (*files.logs, *files.outcomes) for note in file.table.notes),
             *(f"{what}: {count:,}." for what, count in sorted(notes.items())),
         ),
@@ -59,6 +66,37 @@ def _ingested(reading: Reading) -> Iterator[str]:
         new = reading.reports[source].per_day.total() - rows
         added = f"only its {new:,} new rows were added" if new else "nothing was added"
         yield f"The model already holds {rows:,} rows of {name}, so {added}."
+
+
+def _outcome_columns(reading: Reading) -> dict[str, dict[str, str]]:
+    """Each column's role, under the name of the first file that has those columns."""
+    found: dict[str, dict[str, str]] = {}
+    for file in reading.files.outcomes:
+        uses = {file.column(role): role for role in file.roles}
+        uses |= {name: IGNORED for name in file.table.header if name and name not in uses}
+        if uses not in found.values():
+            name = file.table.name
+            found[f"{name} ({len(found) + 1})" if name in found else name] = uses
+    return found
+
+
+def _outcome_notes(reading: Reading) -> list[str]:
+    notes = []
+    for file, report in zip(reading.files.outcomes, reading.events, strict=True):
+        name = file.table.name
+        notes += [
+            f"The event {text!r} is read as {stage}." for text, stage in report.mapped.items()
+        ]
+        if None in report.kinds:
+            notes.append(f"A row of {name} that names no stage is the one that its ad pays on.")
+        if "time" in reading.files.roles and not any(role.endswith("time") for role in file.roles):
+            notes.append(
+                f"{name} has no date, so recent ads cannot be corrected for late outcomes. "
+                "If it has one, name it with --column time=NAME."
+            )
+    if reading.currency not in (None, "$"):
+        notes.append(f"Amounts are in {reading.currency}, and are not converted where $ is shown.")
+    return sorted(set(notes))
 
 
 def _describe(spec: FeatureSpec, cells: pl.Series) -> str:

@@ -12,7 +12,7 @@ from bnads.logs.history import History
 from bnads.logs.ingested import days_within
 from bnads.logs.manifest import ENTRY, by_day, overlapping_days
 from bnads.logs.options import LogOptions
-from bnads.logs.outcomes.events import ORPHAN
+from bnads.logs.outcomes.statistics import ORPHAN
 from bnads.logs.pipeline.counting import count_shards
 from bnads.logs.pipeline.reading import Reading, read_log
 from bnads.logs.pipeline.summarising import summarise
@@ -52,7 +52,11 @@ def update_history(
     )
     delays = merge_delays([counts.delays, new.delays])
     return History(
-        reading.layout, rows, delays, manifest, summarise(reading, rows, manifest, new.found)
+        reading.layout,
+        rows,
+        delays,
+        manifest,
+        summarise(reading, rows, delays, manifest, new.found),
     )
 
 

@@ -25,7 +25,7 @@ class Notation:
     decimal: str | None = None
     whole: int | None = None  # a column of whole numbers, in which any mark is for thousands
     _orders: dict[int, str] = field(default_factory=dict)
-    _currencies: set[str] = field(default_factory=set)
+    currencies: set[str] = field(default_factory=set)  # seen so far
 
     @cached_property
     def plain(self) -> bool:
@@ -82,12 +82,17 @@ class Notation:
     def check_currency(self, column: int, texts: pl.Series) -> None:
         """Refuse amounts in two currencies, which cannot be added or compared."""
         signs = texts.str.extract(CURRENCY, 0).drop_nulls().unique()
-        self._currencies |= {_SIGNS.get(sign.upper(), sign.upper()) for sign in signs}
-        if len(self._currencies) > 1:
+        self.currencies |= set(map(currency_sign, signs))
+        if len(self.currencies) > 1:
             raise InputError(
                 f"{self.table.column(column)} mixes currencies "
-                f"({listed(sorted(self._currencies))}). Convert them to one."
+                f"({listed(sorted(self.currencies))}). Convert them to one."
             )
+
+
+def currency_sign(text: str) -> str:
+    """The same text for `GBP` and `£`."""
+    return _SIGNS.get(text.upper(), text.upper())
 
 
 def _marked(texts: pl.Series) -> pl.Series:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -19,10 +20,10 @@ import pyarrow as pa
 from bnads.core.errors import InputError
 from bnads.logs.tables.delimited import open_delimited
 from bnads.logs.tables.frames import open_frame, open_pandas, open_parquet
-from bnads.logs.tables.json_lines import open_json_lines
 from bnads.logs.tables.listing import Listed
+from bnads.logs.tables.records import open_json
 from bnads.logs.tables.sources import Source
-from bnads.logs.tables.table import HEAD_ROWS, TITLE_ROWS, Table
+from bnads.logs.tables.table import HEAD_ROWS, ROW, TITLE_ROWS, Record, Table
 from bnads.logs.tables.text import GZIP, encoding_of, open_text
 from bnads.logs.tables.workbooks import open_workbook
 
@@ -71,10 +72,8 @@ def _open_file(path: Path, name: str, known: Collection[str], skip_empty_lines: 
     start = "".join(lines).lstrip()
     if not start:
         raise InputError(f"{name} is empty. Export it again.")
-    if start.startswith("{"):
-        return open_json_lines(path, name, "utf_8" if encoding == "cp1252" else encoding)
-    if start.startswith("[") and start[1:].lstrip().startswith(("{", "]")):
-        raise InputError(f"{name} is a JSON array. Write it as JSON Lines: one object a line.")
+    if re.match(r"\{|\[\s*[{\]]", start):
+        return open_json(path, name, "utf_8" if encoding == "cp1252" else encoding, start, known)
     size = path.stat().st_size * (_TYPICAL_COMPRESSION if magic.startswith(GZIP) else 1)
     rows = size * len(lines) // len(start)
     return open_delimited(
@@ -86,6 +85,16 @@ def frames_of(table: Table) -> Iterator[pl.DataFrame]:
     """One pass over a table's rows."""
     with _reading(table.name):
         yield from table.batches()
+
+
+def records_of(table: Table) -> Iterator[Record]:
+    """One pass over a table's rows, with any lists and objects in them."""
+    if table.records:
+        yield from table.records()
+        return
+    for frame in frames_of(table):
+        for row in frame.iter_rows(named=True):
+            yield row[ROW], {name: row[str(i)] for i, name in enumerate(table.header)}
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,6 +15,8 @@ WIDTH = "width"  # in some batches: how many cells a row had, where that differs
 BATCH_ROWS = 2**17
 HEAD_ROWS = 1_000
 TITLE_ROWS = 50  # the header is among this many first rows
+
+Record = tuple[int, dict[str, Any]]  # a row's number, and its values by name
 
 _UNNAMED = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__|index")
 
@@ -32,6 +34,8 @@ class Table:
     exported: bool = False  # made for people to read, so it may have totals and footers
     sparse: bool = False  # a column that is blank throughout may be absent
     notes: tuple[str, ...] = ()  # for the summary
+    paths: tuple[tuple[str, ...], ...] = ()  # of JSON: the keys that lead to each column
+    records: Callable[[], Iterator[Record]] | None = None  # of JSON: its objects, lists and all
     constants: int = 0  # how many of the last columns were added, and are not in the file
 
     @property
