@@ -34,6 +34,7 @@ class Cells:
     ads: tuple[str, ...]
     placements: tuple[Placement, ...]
     logged: Floats  # [ad less 1, 1 + stage]: impressions and each stage's yeses, unfaded
+    revenue: Floats  # [ad less 1]
     running: Floats  # [ad]: the share of the log that lies between the ad's first and last day
     profiles: Ints  # [profile, feature]: each distinct visitor's states
     ad: Ints  # [cell]
@@ -104,6 +105,7 @@ def number_cells(
         tuple(rows.names[index] for index in by_size),
         rows.placements,
         logged[by_size],
+        sums(rows.ad, frame["revenue"].to_numpy(), len(logged))[by_size],
         _running(frame["day"], ad, len(logged), rows.impressions * weights),
         np.ascontiguousarray(states[:, index[used][first]].T),
         ad[source],

@@ -12,6 +12,7 @@ import numpy as np
 
 from bnads.core.arrays import Floats, Ints
 from bnads.core.features import Feature
+from bnads.learning.priors import BEND
 from bnads.learning.scales import Scale
 from bnads.network.columns import Columns
 
@@ -77,7 +78,7 @@ def contrasts(node: Feature, shares: Floats) -> tuple[Floats, Ints]:
     if ordered < 2:
         return _decorrelated(centring, shares), np.zeros(size - 1, np.intp)
     curves = np.linalg.qr(np.vander(np.linspace(-1, 1, ordered), increasing=True))[0][:, 1:]
-    sizes = np.arange(1, ordered, dtype=float) ** (-1 if node.knots else 0)
+    sizes = np.arange(1, ordered, dtype=float) ** -BEND
     sizes[0] = np.sqrt(ordered / 2)
     loadings = np.hstack(
         [np.pad(curves * sizes, ((0, size - ordered), (0, 0))), np.eye(size)[:, ordered:]]

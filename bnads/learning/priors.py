@@ -24,6 +24,8 @@ USUAL_POSITION_SD, USUAL_POSITION_ROWS = 4.0, 50.0
 
 STANDING_SD = 0.2  # for each knot
 ATTRIBUTE_BY_LABEL_SD = 0.25  # of what an attribute does for the visitors with one label
+PAYOUT_SIZE = 2.0  # A slope on the log of the payout is this many times one of SCALES.
+BEND = 1.0
 WITHHELD_SD = 0.8  # of an ad's effect on a label that it was kept from
 FACTOR_SD, FACTOR_NOISE_SD = 0.15, 0.1  # of a factor's effect on a label, and of what it leaves
 FACTOR_AMOUNT_SD = 0.15  # of ads' amounts of a factor, until the log says: most logs have none

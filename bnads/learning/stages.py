@@ -21,6 +21,7 @@ from bnads.learning.terms.covariates import CovariateSlopes
 from bnads.learning.terms.factors import factor_effects, find_factors
 from bnads.learning.terms.interactions import Layer, layered, own_interactions
 from bnads.learning.terms.intercepts import intercepts
+from bnads.learning.terms.payouts import payout_slopes, relative_payouts
 from bnads.learning.terms.placement import curves_by_label, position_curve
 from bnads.learning.terms.standing import standings
 from bnads.learning.terms.states import state_effects
@@ -50,11 +51,11 @@ def fit_stages(
     stage_priors: Sequence[StagePrior],
 ) -> Iterator[StageFit]:
     """`ads` holds each numbered ad's entry in the catalog, if it has one."""
-    unlisted = Ad("", 0.0, cells.stages[-1])
+    listed = [ad or Ad("", 0.0, cells.stages[-1]) for ad in ads]
+    depths = depths_of(listed, cells.stages)
+    payouts = relative_payouts(cells, depths, np.array([ad.bid for ad in listed]))
     covariates = covariates_of(fit_beliefs(cells, space), space)
-    slopes = CovariateSlopes(
-        space, covariates, depths_of([x or unlisted for x in ads], cells.stages)
-    )
+    slopes = CovariateSlopes(space, covariates, depths)
     withheld = withheld_labels(cells, space)
     for stage, prior in enumerate(stage_priors):
         reached = np.flatnonzero(cells.trials[stage] > 0)
@@ -68,6 +69,7 @@ def fit_stages(
             by_state,
             by_policy,
             attribute_intercepts(described, prior),
+            payout_slopes(payouts, stage),
             withheld_effects(withheld, labels),
         ]
         optional = []
