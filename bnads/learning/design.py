@@ -12,9 +12,11 @@ import numpy as np
 
 from bnads.core.arrays import Floats, Ints
 from bnads.core.features import Feature
-from bnads.learning.priors import BEND
+from bnads.core.labels import as_number
 from bnads.learning.scales import Scale
 from bnads.network.columns import Columns
+
+_MOST_ORDERED = 15  # More numbers than this are codes, such as of regions.
 
 
 class Entry(NamedTuple):
@@ -73,12 +75,14 @@ def contrasts(node: Feature, shares: Floats) -> tuple[Floats, Ints]:
 
     Labels are exchangeable. A number gets a trend and then bends, each smaller than the last.
     """
-    size, ordered = len(shares), len(node.knots) or (len(node.edges) + 1) * bool(node.edges)
+    numbers = sum(as_number(label) is not None for label in node.labels)  # They come first.
+    size, ordered = len(shares), len(node.edges) + 1 if node.edges else numbers * (numbers > 2)
+    ordered = len(node.knots) or ordered * (ordered <= _MOST_ORDERED)
     centring = np.eye(size) - shares
     if ordered < 2:
         return _decorrelated(centring, shares), np.zeros(size - 1, np.intp)
     curves = np.linalg.qr(np.vander(np.linspace(-1, 1, ordered), increasing=True))[0][:, 1:]
-    sizes = np.arange(1, ordered, dtype=float) ** -BEND
+    sizes = 1 / np.arange(1, ordered)
     sizes[0] = np.sqrt(ordered / 2)
     loadings = np.hstack(
         [np.pad(curves * sizes, ((0, size - ordered), (0, 0))), np.eye(size)[:, ordered:]]

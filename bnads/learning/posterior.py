@@ -49,7 +49,7 @@ class StagePosterior:
     ) -> None:
         fit, rng, width = stage.fit, np.random.default_rng(seed), space.columns.width
         hierarchy, errors = fit.hierarchy, fit.normal.errors(draws, rng)
-        shared, (own, *thin) = hierarchy.coefficients(fit.mean)
+        _, (own, *thin) = hierarchy.coefficients(fit.mean)
         shared_errors, (own_errors, *thin_errors) = hierarchy.coefficients(errors)
         self.joints = [
             Joint(member, own[at := (member.ad, hierarchy.number[layer.column])], own_errors[at])
@@ -61,9 +61,7 @@ class StagePosterior:
         self.own_errors = own_errors[:, : len(self.own_columns)]
         self.shared_errors = np.zeros((width, draws))
         self.shared_errors[hierarchy.columns[plain]] = shared_errors[plain]
-        self.coefficients = np.zeros((space.modelled, width))
-        self.coefficients[:, hierarchy.columns[plain]] = shared[plain]
-        self.coefficients[:, self.own_columns] += own[:, : len(self.own_columns)]
+        self.coefficients = fit.coefficients(width)
 
         self.thin_intercepts = thin[0][:, INTERCEPT] if thin else np.zeros(0)
         self.attribute_effects, self.attribute_errors = _attributes(space, fit, described, errors)

@@ -7,16 +7,16 @@ import numpy as np
 from bnads.core.arrays import Floats
 
 # A heavy-tailed effect is normal with one of these sizes. How common each is gets learned.
-SCALES = np.array([0.01, 0.1, 0.2, 0.4, 0.8, 1.6])
-SHARED_SCALES = np.array([0.40, 0.18, 0.17, 0.14, 0.08, 0.03])  # an effect on all ads
-OWN_SCALES = np.array([0.55, 0.15, 0.12, 0.10, 0.06, 0.02])  # one ad's departure from it
+SCALES = np.array([0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6])
+SHARED_SCALES = np.array([0.32, 0.14, 0.15, 0.16, 0.13, 0.07, 0.03])  # an effect on all ads
+OWN_SCALES = np.array([0.52, 0.16, 0.12, 0.09, 0.07, 0.03, 0.01])  # one ad's departure from it
 SCALES_WORTH = 6.0  # the ads that these shares count for
 
 # The position curve, on ln k, ln n, k - 1 and ln k · ln n: position 2 has about two thirds of the
 # odds of position 1, and a longer slate costs each ad a little.
 CURVE_MEAN = np.array([-0.6, -0.1, 0.0, 0.0])
 CURVE_SD = np.array([0.35, 0.25, 0.03, 0.08])
-OFF_CURVE_SD = 0.1  # of a placement, from the curve
+OFF_CURVE_SD, OFF_CURVE_WORTH = 0.1, 0.5  # of a placement, and the placements this counts for
 OWN_CURVE_SD = 0.05  # of an ad's own slopes on ln k and ln n
 LABEL_CURVE_SD = 0.2  # of a label's slope on ln k
 # An ad's usual position may say anything of its quality, once it has been shown often.
@@ -25,7 +25,6 @@ USUAL_POSITION_SD, USUAL_POSITION_ROWS = 4.0, 50.0
 STANDING_SD = 0.2  # for each knot
 ATTRIBUTE_BY_LABEL_SD = 0.25  # of what an attribute does for the visitors with one label
 PAYOUT_SIZE = 2.0  # A slope on the log of the payout is this many times one of SCALES.
-BEND = 1.0
 WITHHELD_SD = 0.8  # of an ad's effect on a label that it was kept from
 FACTOR_SD, FACTOR_NOISE_SD = 0.15, 0.1  # of a factor's effect on a label, and of what it leaves
 FACTOR_AMOUNT_SD = 0.15  # of ads' amounts of a factor, until the log says: most logs have none

@@ -52,6 +52,14 @@ class Fit:
             spread[: len(part), effect.columns[inside]] = part
         return spread
 
+    def coefficients(self, width: int) -> Floats:
+        """Each modelled ad's, in the first so many columns."""
+        hierarchy, (shared, (own, *_)) = self.hierarchy, self.hierarchy.coefficients(self.mean)
+        coefficients = np.zeros((len(own), max(width, len(hierarchy.number))))
+        coefficients[:, hierarchy.columns] = shared
+        coefficients[:, hierarchy.columns[: hierarchy.own_width]] += own
+        return coefficients[:, :width]
+
     def support(self, effect: Effect) -> float:
         """The log Bayes factor of an effect against none."""
         variances = self.hierarchy.of(effect, self.prior_variances)

@@ -21,6 +21,7 @@ from bnads.learning.terms.covariates import CovariateSlopes
 from bnads.learning.terms.factors import factor_effects, find_factors
 from bnads.learning.terms.interactions import Layer, layered, own_interactions
 from bnads.learning.terms.intercepts import intercepts
+from bnads.learning.terms.nonadditivity import nonadditivity
 from bnads.learning.terms.payouts import payout_slopes, relative_payouts
 from bnads.learning.terms.placement import curves_by_label, position_curve
 from bnads.learning.terms.standing import standings
@@ -83,7 +84,11 @@ def fit_stages(
         rough = fit_terms(space, rows, terms, tolerance=_ROUGHLY)
         if stage == 0:
             factors = find_factors(space, rough, own)
-        terms += [attributes_by_label(space, described, rough, own), factor_effects(factors, own)]
+        terms += [
+            attributes_by_label(space, described, rough, own),
+            factor_effects(factors, own),
+            nonadditivity(space, rough, own),
+        ]
         if optional:
             tried = fit_terms(space, rows, terms + optional, rough, tolerance=np.inf)
             terms += [x for x in optional if tried.support(x.effects[0]) > priors.LEAST_EVIDENCE]

@@ -65,7 +65,7 @@ def choose_edges(
         settled = forced[ad] | (present[GENERAL] if ad else False)
         present[ad] = _search(loss, settled, jointly=ad <= _SEARCHED_ADS)
     own = present & ((departure > np.maximum(power / 4, EDGE_SD**2)) | ~present[GENERAL])
-    kept = values - (effects + means) * columns.of_nodes(~present)
+    kept = values * columns.of_nodes(present, rest=True)
     kept[:, INTERCEPT] += (columns.by_node(values * shares) * ~present).sum(axis=1)
     return StageEdges(present, own, np.sqrt(power) * present, kept, joints)
 

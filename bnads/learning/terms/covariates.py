@@ -50,7 +50,7 @@ class CovariateSlopes:
         own = Learned(priors.OWN_COVARIATE_SD, priors.COVARIATE_WORTH, np.arange(patterns.shape[2]))
         favour, shared = covariates.favour[:, None, None], patterns * scores[:, None]
         excess = self._excess[:, labels, None] / (left * _worth(rows))
-        mean, sd = self._mean.copy(), self._sd.copy()
+        mean, sd = np.array([self._mean, self._sd], np.float64)
         effects = [
             Effect(intercepts.COLUMN, favour * share, Fixed(sd[:1]), mean=mean[:1]),
             Effect(columns, shared * share[:modelled], Fixed(sd[1:]), mean=mean[1:]),

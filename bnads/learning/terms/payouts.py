@@ -24,7 +24,9 @@ def relative_payouts(cells: Cells, depths: Ints, bids: Floats) -> Floats:
     known, count = (payouts > 0) & (revenue.sum() > 0), len(cells.stages) + 1
     values = np.log(payouts, where=known, out=np.zeros(len(payouts)))
     usual = sums(depths, values, count) / np.maximum(sums(depths, known * 1.0, count), 1)
-    return np.eye(count)[depths] * (known * (values - usual[depths]))[:, None].clip(-_FARTHEST, _FARTHEST)
+    return np.eye(count)[depths] * (known * (values - usual[depths]))[:, None].clip(
+        -_FARTHEST, _FARTHEST
+    )
 
 
 def payout_slopes(payouts: Floats, stage: int) -> Term:

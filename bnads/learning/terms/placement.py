@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bnads.core.arrays import Floats, Ints, sums
+from bnads.core.arrays import Bools, Floats, Ints, sums
 from bnads.learning import priors
 from bnads.learning.design import Effect, Entry, Rows, Space, Term, contrasts
 from bnads.learning.priors import Belief
 from bnads.learning.scales import Fixed, Learned
 from bnads.learning.terms import intercepts
-from bnads.network.columns import INTERCEPT, curve_basis, indexes
+from bnads.network.columns import INTERCEPT, Columns, curve_basis, indexes
 from bnads.network.parameters import Placements
 
 _MOST_OFFSETS = 100  # The rarer placements lie on the curve.
@@ -27,16 +27,7 @@ def position_curve(
     at = np.where(rows.attributed[:, None], at, usual[rows.ad])
     common = placements.shares > np.sort(np.append(placements.shares, 0))[::-1][:_MOST_OFFSETS][-1]
     common |= belief is not None
-    loadings = np.eye(4 + count + 1)
-    if belief is None:  # The offsets average zero, so they cannot stand in for the intercept.
-        loadings[4:-1, 4:-1] -= placements.shares
-    belief = belief or Belief(
-        np.pad(priors.CURVE_MEAN, (0, count)),
-        np.pad(priors.CURVE_SD, (0, count), constant_values=priors.OFF_CURVE_SD),
-    )
     # The last offset is that of placements never logged, and a rare one's entry is zero there.
-    kept = np.concatenate([np.ones(4, bool), common, [True]])
-    sd, mean = np.append(belief.sd, priors.OFF_CURVE_SD)[kept], np.append(belief.mean, 0)[kept]
     offset = columns.offsets.start + np.where(common[placement], placement, count)
     entries = [Entry(columns.curve.start + i, at[:, i]) for i in range(4)]
     entries.append(Entry(offset, common[placement] * rows.attributed))
@@ -47,13 +38,28 @@ def position_curve(
     # Mundlak's correction: rankers put good ads on top, so only an ad's own moves say what position
     # does. An ad seen once or twice has no usual position, and there ads are compared after all.
     habit = (usual[:, :1] - centre[0]) * (shown / (shown + priors.USUAL_POSITION_ROWS))[:, None]
-    shared = indexes(columns.curve, columns.offsets)[kept]
     effects = [
-        Effect(shared, loadings[kept][:, kept], Fixed(sd), mean=mean),
+        *_shared_curve(columns, np.append(placements.shares, 0), np.append(common, True), belief),
         Effect(own, np.vstack([-centre, np.eye(2)]), own_scale, own=True),
         Effect(intercepts.COLUMN, habit[:, None], Fixed(priors.USUAL_POSITION_SD)),
     ]
     return Term(entries, effects)
+
+
+def _shared_curve(
+    columns: Columns, shares: Floats, common: Bools, belief: Belief | None
+) -> list[Effect]:
+    """The curve, and the offsets from it of the `common` placements."""
+    curve, offsets = indexes(columns.curve), indexes(columns.offsets)[common]
+    if belief:
+        sd, mean = np.append(belief.sd, priors.OFF_CURVE_SD), np.append(belief.mean, 0)
+        return [Effect(np.append(curve, offsets), np.eye(len(sd)), Fixed(sd), mean=mean)]
+    scale = Learned(priors.OFF_CURVE_SD, priors.OFF_CURVE_WORTH, np.zeros(len(offsets), np.intp))
+    # The offsets average zero, so that they cannot stand in for the intercept.
+    return [
+        Effect(curve, np.eye(4), Fixed(priors.CURVE_SD), mean=priors.CURVE_MEAN),
+        Effect(offsets, np.eye(len(offsets)) - shares[common], scale),
+    ]
 
 
 def curves_by_label(
