@@ -19,7 +19,7 @@ from bnads.views.figures import (
     new_axes,
     percent_tick,
     plain,
-    round_ticks,
+    set_ticks,
     set_title,
     tidy,
 )
@@ -53,7 +53,7 @@ def plot_positions(model: Model, *, ax: Axes | None = None) -> Axes:
     step = 1 + len(ticks) // _MOST_PLACEMENTS
     ax.set_xticks(list(ticks)[::step], list(ticks.values())[::step])
     ax.set(xlim=(min(ticks) - 0.7, max(ticks) + 0.7), ylim=(0, ax.get_ylim()[1] * 1.08))
-    ax.yaxis.set(major_locator=round_ticks(), major_formatter=percent_tick)
+    set_ticks(ax.yaxis)
     set_title(ax, f"{cut(model.stages[0], 180)} rate by position", legend=True)
     return ax
 
@@ -110,7 +110,7 @@ def draw_exposure(traffic: Traffic, by: Grouping, *, ax: Axes | None = None) -> 
     names = [cut(group, 150) for group in largest]
     ax.set_yticks(y, names, color=INK, **plain(*names))
     ax.set_ylim(max(len(largest), 4) - 0.4, -0.6)
-    ax.xaxis.set(major_locator=round_ticks(), major_formatter=percent_tick)
+    set_ticks(ax.xaxis)
     part = f", top {_MOST_GROUPS} of {len(groups):,}" * (len(groups) > _MOST_GROUPS)
     set_title(ax, f"impressions by {by}{part}", legend=True)
     return ax
@@ -156,7 +156,7 @@ def _diagonal(ax: Axes, top: float, outcome: str, style: Callable[[float, int], 
     ax.axline((0, 0), slope=1, color=GREY, lw=1, ls="--", zorder=1)
     ax.set(xlim=(0, 1.05 * top), ylim=(0, 1.05 * top))
     for axis, name in ((ax.xaxis, "predicted"), (ax.yaxis, outcome)):
-        axis.set(major_locator=round_ticks(), major_formatter=style)
+        set_ticks(axis, style)
         axis.set_label_text(name, size=9, color=MUTED, **plain())
 
 

@@ -12,16 +12,7 @@ from bnads.core.placements import placements_of
 from bnads.model import Model
 from bnads.network.description import Driver, NetworkView
 from bnads.views.diagram import cut
-from bnads.views.figures import (
-    SQUARE,
-    WIDE,
-    new_axes,
-    percent_tick,
-    plain,
-    round_ticks,
-    set_title,
-    tidy,
-)
+from bnads.views.figures import SQUARE, WIDE, new_axes, plain, set_ticks, set_title, tidy
 from bnads.views.network import GENERAL_AD
 from bnads.views.palette import GREEN, MUTED, SERIES
 
@@ -58,7 +49,7 @@ def plot_signal(
     else:
         _draw_labels(ax, feature.labels, rates)
     ax.set_ylim(0, min(1.1 * ax.get_ylim()[1], 1.02))
-    ax.yaxis.set(major_locator=round_ticks(), major_formatter=percent_tick)
+    set_ticks(ax.yaxis)
     name = cut(feature.name, 230)
     ax.set_xlabel(name, size=9, color=MUTED, **plain(name))
     set_title(ax, f"{cut(stage, 150)} rate")
@@ -83,7 +74,7 @@ def plot_position_curves(model: Model, by: str = "page", *, ax: Axes | None = No
         ax.plot(positions, rates / rates[0], "o-", color=colour, lw=1.8, ms=4, label="curve")
     ax.set_ylim(0, ax.get_ylim()[1] * 1.03)
     ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
-    ax.yaxis.set(major_locator=round_ticks(), major_formatter=percent_tick)
+    set_ticks(ax.yaxis)
     ax.set_xlabel("position", size=9, color=MUTED, **plain())
     legend = ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, labelcolor=MUTED)
     # A label that starts with an underscore would be dropped if it were given to the line.

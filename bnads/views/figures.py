@@ -1,6 +1,7 @@
 """What every matplotlib picture shares: axes, fonts and saving. No global setting is changed."""
 
 import io
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -47,14 +49,14 @@ def set_title(ax: Axes, text: str, *, legend: bool = False) -> None:
         )  # fmt: skip
 
 
-def round_ticks() -> MaxNLocator:
-    """A few ticks, at round numbers."""
-    return MaxNLocator(5, steps=[1, 2, 5, 10])
-
-
 def percent_tick(share: float, _position: int) -> str:
     """A tick's label for a share."""
     return f"{100 * share:.3g}%"
+
+
+def set_ticks(axis: Axis, style: Callable[[float, int], str] = percent_tick) -> None:
+    """A few ticks, at round numbers."""
+    axis.set(major_locator=MaxNLocator(5, steps=[1, 2, 5, 10]), major_formatter=style)
 
 
 def plain(*texts: str) -> dict[str, Any]:

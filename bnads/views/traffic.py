@@ -16,7 +16,7 @@ from bnads.slates.valuation import placed_chances
 from bnads.views.sampling import MOST_OFFERS, sample_requests
 
 Grouping = Literal["advertiser", "category", "ad"]
-_DRAWS, _PER_DRAW = 100, 250  # posterior draws, and the visitors that each is valued on
+_DRAWS, _PER_DRAW = 100, 1250  # posterior draws, and the most impressions that each is valued on
 _SEGMENT_FEATURES, _SEGMENT_LABELS = 2, 7
 _RARE = 0.05  # of the commonest label's share: too few visitors to be a main segment
 
@@ -49,11 +49,12 @@ class Traffic:
     @cached_property
     def interval(self) -> tuple[float, float] | None:
         """The 90% interval of `value`; None if the model cannot say how sure it is."""
-        forecaster, fitted = self.model.forecaster, self.slates.totals[:_PER_DRAW].sum()
+        requests = _PER_DRAW // self.slates.ads.shape[1]
+        forecaster, fitted = self.model.forecaster, self.slates.totals[:requests].sum()
         if not isinstance(forecaster, Uncertain) or not fitted:
             return None
         draws = np.array(
-            [self._earned(forecaster.sample(i), _PER_DRAW).sum() for i in range(_DRAWS)]
+            [self._earned(forecaster.sample(i), requests).sum() for i in range(_DRAWS)]
         )
         low, high = interval(draws * self.value / draws.mean()).tolist()
         return low, high
