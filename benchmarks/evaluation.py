@@ -2,7 +2,9 @@
 
 import tempfile
 from argparse import ArgumentParser
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +12,17 @@ import polars as pl
 
 import bnads
 from benchmarks.clock import duration, race, times
+from benchmarks.evaluation_sites import Run, site_runs
 from benchmarks.publish import hardware, markdown_table, publish
 from bnads.evaluation.estimators import DEFAULT, ESTIMATORS
-from bnads.evaluation.result import Evaluation
-from bnads.simulation import KINDS, Marketplace, marketplace
+from bnads.simulation import KINDS, Marketplace, marketplace, site
 
 PAGE = "docs/evaluation.md"
 REQUESTS = 20_000
 SEEDS = (100, 101)  # of marketplaces; the estimators were designed on others
 LOGS = 20  # of each marketplace
 CROSS_FITTED_LOGS = 6
-
-Run = tuple[Evaluation, float, float]  # and the true values of its policy and of the logged one
+SITE_SEEDS, SITE_REQUESTS, SITE_LOGS = (100, 101, 102), 10_000, 8
 
 
 class Case:
@@ -102,6 +103,21 @@ def simulated() -> str:
     return markdown_table(header, rows, left=2)
 
 
+def sites() -> str:
+    runs: dict[str, list[Run]] = defaultdict(list)
+    for seed, signals in product(SITE_SEEDS, (True, False)):
+        made = site(seed, signals=signals, pages=True)
+        model = bnads.fit(made.log(REQUESTS), ads=made.ads)
+        for log_seed in range(1, SITE_LOGS + 1):
+            for name, run in site_runs(made, model, SITE_REQUESTS, log_seed):
+                runs[name].append(run)
+    rows = []
+    for name, found in runs.items():
+        first, *others = summary(name, found)
+        rows.append([first[0], *others[-1][2:]])
+    return markdown_table(["Scenario", "Bias", "Error", "Value held", "Lift held"], rows)
+
+
 def open_bandit(folder: Path) -> str:
     """The uniform policy's click rate, from the log of Thompson sampling."""
     columns = {"ad": "item_id", "propensity": "propensity_score", "time": "timestamp"}
@@ -167,10 +183,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--open-bandit", type=Path, help="folder with random.csv and thompson.csv")
     parser.add_argument("--coat", type=Path, help="folder with Coat's .ascii files")
-    parser.add_argument("--only", choices=["simulated", "speed", "public"])
+    parser.add_argument("--only", choices=["simulated", "sites", "speed", "public"])
     given = parser.parse_args(argv)
     if given.only in (None, "simulated"):
         publish(PAGE, "simulated", simulated())
+    if given.only in (None, "sites"):
+        publish(PAGE, "sites", sites())
     if given.only in (None, "speed"):
         publish(PAGE, "speed", speed())
     if given.open_bandit:

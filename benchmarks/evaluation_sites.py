@@ -43,23 +43,17 @@ def reordered_value(site: Site, model: bnads.Model, log: pl.DataFrame) -> float:
     return np.concatenate(values).mean()
 
 
-def with_offers(
-    site: Site, model: bnads.Model, requests: int, seeds: range, drop: tuple[str, ...] = ()
-) -> Iterator[Run]:
-    for seed in seeds:
-        log, asked = log_with_offers(site, requests, seed=seed)
-        result = bnads.evaluate(model, log.drop(drop), candidates=asked.offers)
-        yield result, policy_value(site, model, asked), logged_value(site, log)
-
-
-def without_offers(site: Site, model: bnads.Model, requests: int, seeds: range) -> Iterator[Run]:
-    for seed in seeds:
-        log = site.log(requests, seed=seed)
-        if site.traits.signals:
-            truth = reordered_value(site, model, log)
-        else:
-            truth = policy_value(site, model, site.requests(requests, seed))
-        yield bnads.evaluate(model, log), truth, logged_value(site, log)
+def site_runs(site: Site, model: bnads.Model, count: int, seed: int) -> Iterator[tuple[str, Run]]:
+    """Each way to evaluate the model on one log, by name."""
+    log, requests = log_with_offers(site, count, seed=seed)
+    own, logged = policy_value(site, model, requests), logged_value(site, log)
+    if not site.traits.signals:
+        yield "Pages alone", (bnads.evaluate(model, log), own, logged)
+        return
+    logs = {"With offers": log, "With offers, propensities estimated": log.drop("propensity")}
+    for name, rows in logs.items():
+        yield name, (bnads.evaluate(model, rows, candidates=requests.offers), own, logged)
+    yield "Reordering", (bnads.evaluate(model, log), reordered_value(site, model, log), logged)
 
 
 def _shown(log: pl.DataFrame) -> Requests:
