@@ -43,7 +43,7 @@ def test_files_that_each_number_their_requests_from_one_all_count(make_log, log,
     assert update_history(count(files[0]), files[1], LogOptions()).totals["impressions"] == 1200
 
 
-def test_an_update_that_starts_inside_a_ingested_day_is_refused(make_log, count):
+def test_an_update_that_starts_inside_an_ingested_day_is_refused(make_log, count):
     log = make_log(days=1)
     with pytest.raises(InputError, match=r"holds some of the rows.*2024-03-10.*--restate"):
         update_history(count(log), log[150:], LogOptions())

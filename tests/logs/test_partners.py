@@ -197,6 +197,12 @@ def test_the_status_column_is_the_one_with_statuses(save, count):
     assert result(count(SHOWN, outcomes=save(report))) == (1, 0, 0)
 
 
+def test_statuses_that_are_mostly_unknown_are_refused_and_not_paid(save, count):
+    report = save("sub,Verdict\nk0,Gebucht\nk1,Gebucht\nk2,Reversed\n")
+    with pytest.raises(InputError, match="row 2, column 'Verdict': 'Gebucht' is not a status"):
+        count(SHOWN, outcomes=report)
+
+
 def test_a_feature_named_state_hides_no_status_from_an_update(save, count):
     shown = SHOWN.with_columns(state=pl.Series(["TX", "TX", "NY", "NY"] * 2))
     first = count(shown[4:], outcomes=save("sub,State\nk4,approved\n"))

@@ -61,7 +61,7 @@ def test_blanks_are_judged_on_all_the_logs(count, same):
 
 
 @pytest.mark.parametrize("dropped", [(), ("time",), ("time", "request")])
-def test_a_ingested_file_adds_nothing_and_a_grown_one_its_tail(dropped, log, save, count, same):
+def test_an_ingested_file_adds_nothing_and_a_grown_one_its_tail(dropped, log, save, count, same):
     log = log.drop(dropped)
     first = count(save(log[:301]))
     again = update(first, log[:301].reverse().to_pandas())

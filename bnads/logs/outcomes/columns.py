@@ -45,6 +45,8 @@ _KINDS = r"action|type|(action|conversion|transaction|order)type"
 _LINES = ("transaction(id)?", "(conversion|action|commission)id")
 _ORDERS = ("order(id|ref|number|reference)?|oid", "originalactionid", *_LINES)
 _ITEMS = (r"(item|product)?sku(number|code|id)?|(product|line|.+item)(id|code)", "product(name)?")
+_STATUS = r"(payment|commission|conversion|action|transaction|validation)?status"
+_FEW_STATUSES = 12
 _VAGUE_KEYS = {"amount", "value", "id", "currency", "date", "time", "name", "type"}
 
 
@@ -53,9 +55,8 @@ def outcome_file(settings: Settings, table: Table) -> File:
     if any(kind == pl.Struct for kind in table.head.dtypes):
         table = open_records(records_of(table), table.name)
     table = _by_item(table)
-    wanted = dict.fromkeys(roles.OUTCOMES, roles.Spellings.of("")) | {
-        **roles.stage_roles(settings.stages)
-    }
+    unspelt = dict.fromkeys(roles.OUTCOMES, roles.Spellings.of(""))  # taken only as the user names
+    wanted = {**unspelt, **roles.stage_roles(settings.stages)}
     found = roles.match_roles(table, wanted, settings.named, settings.ignored)
     # A stage's own time goes with that stage's column. Without one, it is any date.
     own = {*roles.OUTCOMES, *settings.stages, *(f"{s}_time" for s in settings.stages if s in found)}
@@ -178,14 +179,16 @@ class _Matcher:
             self._only("event", columns)
 
     def _status(self) -> None:
-        def holds_statuses(column: int, key: str) -> bool:
-            values, named = self._values(column), re.search("status|state", key)
-            sure = values.is_in([s for s in STATUSES if named or s not in VAGUE_STATUSES]).any()
-            return sure and self._holds(column, lambda texts: texts.is_in(list(STATUSES)))
+        def has_status(column: int, key: str) -> bool:
+            named = re.search("status|state", key)
+            sure = [status for status in STATUSES if named or status not in VAGUE_STATUSES]
+            return self._values(column).is_in(sure).any()
 
-        self._only("status", [i for i, key in self._keys().items() if holds_statuses(i, key)])
+        some = [column for column, key in self._keys().items() if has_status(column, key)]
+        self._only("status", [i for i in some if self._holds(i, lambda t: t.is_in([*STATUSES]))])
         # A status that is not understood must be refused, not taken for a payment.
-        self._first("status", "|".join(roles.OUTCOMES["status"].usual))
+        self._first("status", _STATUS)
+        self._only("status", [i for i in some if self._values(i).n_unique() <= _FEW_STATUSES])
 
     def _time(self) -> None:
         def matching(shape: str, columns: list[int]) -> list[int]:

@@ -136,7 +136,7 @@ class EventsPass:
             columns["ad_key"] = ads.spread(folded(ads.values).replace("", None))
         if "status" in batch:
             status = batch.words("status").replace_strict(_STATUSES, default=None)
-            why = "is not a status. Use pending, approved, locked, reversed or declined."
+            why = "is not a status. Use pending, approved or reversed, or --ignore the column."
             batch.refuse(status.is_null(), "status", why)
             columns["status"] = status
         if "time" in batch:

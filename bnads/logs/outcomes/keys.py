@@ -95,34 +95,23 @@ class _Search:
     def roles(self) -> dict[str, int]:
         """The file's roles, with each key on the column that matched."""
         best = {role: column for role, column in self.chosen.items() if role in KEYS}
-        for role in (*_IDS, "ad"):
-            # An id that the user named, or a click id, needs nothing beside it.
-            enough = (
-                best.keys() & self.chosen.keys() & set(_IDS) if role in _IDS else "click_id" in best
-            )
-            if (
-                role not in best
-                and (column := self._best(role, best, named_only=bool(enough))) is not None
-            ):
-                best[role] = column
-        if not self.values or not best.keys() & set(_IDS):
-            return {r: i for r, i in self.file.roles.items() if i not in best.values()} | best
-        # A partner's own ids are of no use, but a file of clicks brings click ids to the log.
-        kept = self.file.roles.keys() - {"request", "ad"}
-        return {
-            r: i for r, i in self.file.roles.items() if r in kept and i not in best.values()
-        } | best
+        for role in (role for role in (*_IDS, "ad") if role not in best):
+            # Beside a click id or the user's choice, a column is taken only for its usual name.
+            spare = "click_id" in best or (role == "click_id" and "request" in best)
+            best.update((role, column) for column in self._best(role, best, spare=spare))
+        kept = {role: i for role, i in self.file.roles.items() if i not in best.values()}
+        if self.values and best.keys() & set(_IDS):
+            # A partner's own ids are of no use, but a file of clicks brings click ids to the log.
+            kept = {role: i for role, i in kept.items() if role not in ("request", "ad")}
+        return kept | best
 
-    def _best(self, role: str, taken: dict[str, int], *, named_only: bool) -> int | None:
+    def _best(self, role: str, taken: dict[str, int], *, spare: bool) -> list[int]:
+        """The column, if any, that matched over twice as many values as any other."""
         counts = {i: len(self.matched[role, i]) for i in self.values if i not in taken.values()}
         fitting = [i for i, count in counts.items() if 2 * count >= max(*counts.values(), 1)]
-        named = self.file.roles.get(role)
-        if named in fitting and (
-            role_key(self.file.table.header[named]) in KEYS[role].usual or role == "ad"
-        ):
-            return named
-        if named_only:
-            return None
-        if len(fitting) > 1:
+        for column in (column for column in fitting if column == self.file.roles.get(role)):
+            if role == "ad" or role_key(self.file.table.header[column]) in KEYS[role].usual:
+                return [column]
+        if len(fitting) > 1 and not spare:
             raise tie(self.file.table, role, fitting)
-        return next(iter(fitting), None)
+        return [] if spare else fitting

@@ -35,16 +35,12 @@ class PaidStages:
         if not events["event"].has_nulls():
             return events
         event, revenue = pl.col("event"), pl.col("revenue")
-        sold = (revenue > 0) & event.is_not_null()
-        sale = event.filter(sold).sort_by(revenue.filter(sold)).last().over(scope, "file")
-        paid = pl.col("ad_key").replace_strict(
-            self.by_ad, default=self.otherwise, return_dtype=pl.String
-        )
-        return events.with_columns(
-            event=pl.coalesce(
-                event, pl.when(_UNDONE | (revenue < 0)).then(sale), paid.fill_null(self.otherwise)
-            )
-        )
+        sales = events.filter(revenue > 0, event.is_not_null()).sort("revenue", "event")
+        sales = sales.group_by(scope, "file").agg(sale=event.last())
+        sale = pl.when(_UNDONE | (revenue < 0)).then("sale")
+        paid = pl.col("ad_key").replace_strict(self.by_ad, default=None, return_dtype=pl.String)
+        events = events.join(sales, on=[scope, "file"], how="left")
+        return events.with_columns(event=pl.coalesce(event, sale, paid, pl.lit(self.otherwise)))
 
 
 def resolve_statuses(
@@ -71,29 +67,17 @@ def _latest(events: pl.DataFrame, order: list[str], joins: JoinStatistics) -> pl
     A change of status need not repeat the amount, so the last amount given is the one credited.
     """
     time, revenue, version = pl.col("time"), pl.col("revenue"), pl.col("version")
-    events = events.with_columns(
-        refund=(revenue < 0).fill_null(False), order=pl.struct(order).hash()
-    )
-    again = (
-        time.rank("dense").over("order", "item", "revenue", "status")
-        if events["refund"].any()
-        else pl.lit(0)
-    )
-    line = pl.struct(
-        "order", "item", pl.when(_REFUND).then(pl.struct(revenue, again=again)).alias("r")
-    )
-    events = events.with_columns(line=line.hash())
+    events = events.with_columns(order=pl.struct(order).hash(), refund=revenue.fill_null(0) < 0)
+    # Each refund is a line of its own, and two of one amount differ in their times.
+    sales, refunds = events.filter(~_REFUND), events.filter(_REFUND)
+    again = time.rank("dense").over("order", "item", "revenue", "status")
+    sales = sales.with_columns(line=pl.struct("order", "item").hash())
+    refunds = refunds.with_columns(line=pl.struct("order", "item", revenue, again).hash())
     # A `pending` that is sent again must not reopen what has been decided since.
     rank = pl.when(IS_PENDING).then(time.min().over("line", "status")).otherwise(time)
-    events = events.sort(
-        "line",
-        rank.fill_null(time.max().over("line")),
-        "status",
-        "time",
-        "file",
-        "revenue",
-        "count",
-    ).with_columns(version=pl.struct("line", "status", "time", "file").rle_id())
+    rank, ties = rank.fill_null(time.max().over("line")), ("status", "time", "file")
+    events = pl.concat([sales, refunds]).sort("line", rank, *ties, "revenue", "count")
+    events = events.with_columns(version=pl.struct("line", *ties).rle_id())
     # Amounts that one file gives for one order at one time are its items.
     amount = pl.when(pl.col("transaction").is_not_null()).then(revenue)
     events = events.with_columns(
@@ -118,24 +102,20 @@ def _net_refunds(lines: pl.DataFrame, scope: list[str]) -> pl.DataFrame:
     if not lines["refund"].any():
         return lines
     lines = lines.with_columns(stray=_REFUND.all().over("order"))  # So it may be any sale's.
-    lines = lines.with_columns(
-        sale=pl.when(pl.col("stray").any().over(scope))
-        .then(pl.struct(scope).hash())
-        .otherwise("order")
-    )
-    left = pl.col("credited").filter(_REFUND | ~_UNDONE).sum()
-    status = pl.col("status").filter(~_REFUND & ~_UNDONE).max().over("sale")
+    sale = pl.when(pl.col("stray").any().over(scope)).then(pl.struct(scope).hash())
+    lines = lines.with_columns(sale=sale.otherwise("order"))
+    left = pl.when(_REFUND | ~_UNDONE).then("credited").sum().over("sale")
+    status = pl.when(~_REFUND & ~_UNDONE).then("status").max().over("sale")
     lines = lines.with_columns(
         status=pl.when(_REFUND).then(status).otherwise("status"),
         count=pl.when(_REFUND).then(0.0).otherwise("count"),
         since=pl.when(~_REFUND).then("since"),
-        gone=(_REFUND.any() & (left < _CENT)).over("sale"),
+        gone=_REFUND.any().over("sale") & (left < _CENT),
     )
     return lines.with_columns(undone(pl.col("gone")))
 
 
 def undone(where: pl.Expr) -> pl.Expr:
     """The column of statuses, with these rows undone."""
-    return (
-        pl.when(where).then(Status.UNDONE.value).otherwise("status").cast(pl.Int8).alias("status")
-    )
+    status = pl.when(where).then(Status.UNDONE.value).otherwise("status")
+    return status.cast(pl.Int8).alias("status")
