@@ -99,7 +99,7 @@ def test_a_stray_address_is_in_no_model_file_and_no_notice(site, tmp_path):
         members = list(contents(tmp_path / "model.bnads"))
         assert any(b"tablet" in member for member in members)
         assert not any(ADDRESS.encode() in member for member in members)
-        (notice,) = model.slate({"credit": "unheard of"}).notices
+        notice = " ".join(model.slate({"credit": "unheard of"}).notices)
         assert "tablet" in notice
         assert ADDRESS not in notice + str(model)
 
