@@ -8,7 +8,7 @@ import numpy as np
 from bnads.core.arrays import Floats, Ints
 from bnads.learning.design import Space
 from bnads.learning.elimination import Parameters
-from bnads.learning.priors import RIDGES
+from bnads.learning.priors import RIDGES, WITHIN_BIN_SD
 from bnads.learning.solver import Fit
 from bnads.learning.stages import StageFit
 from bnads.learning.terms.attributes import AttributeEffect, Described
@@ -48,7 +48,7 @@ class StagePosterior:
         self, space: Space, stage: StageFit, described: Described, draws: int, seed: int
     ) -> None:
         fit, rng, width = stage.fit, np.random.default_rng(seed), space.columns.width
-        hierarchy, errors = fit.hierarchy, fit.normal.errors(draws, rng)
+        hierarchy, errors = fit.hierarchy, fit.errors(draws, rng)
         _, (own, *thin) = hierarchy.coefficients(fit.mean)
         shared_errors, (own_errors, *thin_errors) = hierarchy.coefficients(errors)
         self.joints = [
@@ -63,11 +63,30 @@ class StagePosterior:
         self.shared_errors[hierarchy.columns[plain]] = shared_errors[plain]
         self.coefficients = fit.coefficients(width)
 
+        self._place_within_bins(space, draws)
+
         self.thin_intercepts = thin[0][:, INTERCEPT] if thin else np.zeros(0)
         self.attribute_effects, self.attribute_errors = _attributes(space, fit, described, errors)
         self._describe_new_ads(space, fit, described, rng)
         new = self.own_errors[GENERAL, INTERCEPT].std()
         self.thin_spreads = thin_errors[0][:, INTERCEPT].std(axis=1) / new if thin else np.zeros(0)
+
+    def _place_within_bins(self, space: Space, draws: int) -> None:
+        """A number is known only by its bin, so each draw takes it to lie somewhere in that bin.
+
+        Its effect there follows the slope from bin to bin. Every stage draws the same places.
+        """
+        rng, own = np.random.default_rng(len(space.nodes)), np.zeros(space.columns.width, np.intp)
+        own[self.own_columns] = np.arange(len(self.own_columns))
+        for feature, part in zip(space.nodes, space.columns.features, strict=False):
+            if feature.edges:
+                bins = part.start + np.arange(len(feature.edges) + 1)
+                places = WITHIN_BIN_SD * rng.standard_normal((len(bins), draws))
+                places[[0, -1]] *= 2  # The outer bins are open.
+                errors = np.gradient(self.coefficients[:, bins], axis=1)[:, :, None] * places
+                self.shared_errors[bins] += errors[GENERAL]
+                if own[part.start]:
+                    self.own_errors[:, own[bins]] += errors - errors[GENERAL]
 
     def _describe_new_ads(
         self, space: Space, fit: Fit, described: Described, rng: np.random.Generator

@@ -44,6 +44,8 @@ INTERACTION_SHARE, INTERACTION_WORTH = 0.03, 5.0  # of ads that have one, and th
 CONCENTRATIONS = (0.3, 3.0, 30.0, 300.0, 3000.0)  # rows that the usual shares of a signal count for
 RIDGES = (1e6, 30.0, 10.0, 3.0, 1.0, 0.3)  # penalties, when attributes predict an ad's covariates
 
+WITHIN_BIN_SD = 12**-0.5  # of a number's place in its bin, in bins: it is anywhere alike
+
 LEAST_EVIDENCE = 2.0  # the log Bayes factor that a term needs, if it is not always in the model
 EDGE_SD = 0.04  # an effect this large over the audience keeps its edge, however few the ad's rows
 

@@ -18,11 +18,16 @@ _STEPS = 12  # of expectation-maximisation
 class Scale(Protocol):
     """A rule for prior variances."""
 
-    def variances(self, score: Floats, information: Floats) -> Floats: ...
+    def variances(self, score: Floats, information: Floats) -> Floats:
+        """Those under which a normal prior gives the posterior's mean."""
+
+    def spreads(self, score: Floats, information: Floats) -> Floats:
+        """Those under which it gives the posterior's variance."""
+        return self.variances(score, information)
 
 
 @dataclass(frozen=True)
-class Fixed:
+class Fixed(Scale):
     """Standard deviations that the data do not change."""
 
     sd: Floats | float
@@ -32,7 +37,7 @@ class Fixed:
 
 
 @dataclass(frozen=True)
-class Learned:
+class Learned(Scale):
     """One variance a block, by MacKay's fixed point. `sd` counts as `worth` parameters."""
 
     sd: float
@@ -50,17 +55,23 @@ class Learned:
 
 
 @dataclass(frozen=True)
-class HeavyTailed:
+class HeavyTailed(Scale):
     """Each ad's block has one of SCALES. How common each is gets learned across ads and blocks."""
 
     usual: Floats  # [scale]: the shares expected before any data
     blocks: Ints
 
     def variances(self, score: Floats, information: Floats) -> Floats:
-        """The variance under which a normal prior gives the mixture's posterior mean."""
         chance = self.chances(score, information)[:, :, self.blocks]
         weight = chance / (1 + information * SCALES[:, None, None] ** 2)
         return np.tensordot(SCALES**2, weight, 1) / weight.sum(axis=0)
+
+    def spreads(self, score: Floats, information: Floats) -> Floats:
+        chance = self.chances(score, information)[:, :, self.blocks]
+        within = 1 / (information + SCALES[:, None, None] ** -2)
+        mean = (chance * within).sum(axis=0)
+        variance = mean + score**2 * (chance * (within - mean) ** 2).sum(axis=0)
+        return 1 / np.maximum(1 / variance - information, SCALES[-1] ** -2)
 
     def chances(self, score: Floats, information: Floats) -> Floats:
         """The posterior of each scale, [scale, ad, block]. Each prior comes from the others."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnads.core.arrays import Floats
 from bnads.learning.design import Effect, Rows, Space, Term
-from bnads.learning.elimination import Normal, Parameters
+from bnads.learning.elimination import Normal, Parameters, Quadratic
 from bnads.learning.hierarchy import Hierarchy
 from bnads.learning.likelihood import Likelihood, Moments
 from bnads.learning.scales import log_bayes_factor
@@ -31,6 +31,7 @@ class Fit:
     mean: Parameters
     prior_variances: Parameters
     evidence: dict[Effect, tuple[Floats, Floats]]  # the score and information that set those
+    quadratic: Quadratic
     normal: Normal
     moments: Moments
     residual: Floats  # [row]
@@ -59,6 +60,13 @@ class Fit:
         coefficients[:, hierarchy.columns] = shared
         coefficients[:, hierarchy.columns[: hierarchy.own_width]] += own
         return coefficients[:, :width]
+
+    def errors(self, count: int, rng: np.random.Generator) -> Parameters:
+        """Draws of the parameters' error, on a new last axis."""
+        spreads = self.hierarchy.gather(
+            {e: e.scale.spreads(*of) for e, of in self.evidence.items()}
+        )
+        return Normal(self.quadratic, self.mean, spreads).errors(count, rng)
 
     def support(self, effect: Effect) -> float:
         """The log Bayes factor of an effect against none."""
@@ -113,7 +121,18 @@ def fit_terms(
         )
         if size < tolerance * space.modelled:
             break
-    return Fit(hierarchy, likelihood, mean, variances, evidence, normal, moments, residual, weight)
+    return Fit(
+        hierarchy,
+        likelihood,
+        mean,
+        variances,
+        evidence,
+        quadratic,
+        normal,
+        moments,
+        residual,
+        weight,
+    )
 
 
 def _starting_point(
