@@ -8,6 +8,7 @@ large if the path carries little traffic.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,13 +29,18 @@ WELL_MIXED = 4  # ads moved enough if shuffling them would cut the variance by l
 RARE = 0.05  # the share of traffic that may lie outside the main group
 
 
-def diagnose_positions(history: History) -> PositionDiagnosis:
-    """Group the placements that the log can compare, and propose swaps that would join the rest."""
+def diagnose_positions(history: History, thin: Collection[str] = ()) -> PositionDiagnosis:
+    """Group the placements that the log can compare, and propose swaps that would join the rest.
+
+    `thin` ads have too few rows to be compared with themselves.
+    """
     shown = _traffic(history)
     places = _placements(shown)
     names = [str(Placement(*row)) for row in places.select("ad_count", "position").iter_rows()]
     if len(names) < 2:
         return PositionDiagnosis((tuple(names),) if names else ())
+    if shown.filter(pl.col("ad").is_in(thin))["impressions"].sum() > shown["impressions"].sum() / 2:
+        return PositionDiagnosis((tuple(names),), across_ads=True)
     share = places["impressions"].to_numpy() / places["impressions"].sum()
     variance, if_shuffled = _variances(shown)
     comparable = variance <= COMPARABLE**2

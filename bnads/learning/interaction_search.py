@@ -67,7 +67,9 @@ class _Slopes:
         self.shared, (added, *_) = hierarchy.coefficients(fit.mean)
         self._total, self._own = self.shared[:width] + added, np.zeros_like(added)
         self._own[:, hierarchy.number[own.columns]] = fit.part(own)
-        self._scales = own.scale.chances(*fit.evidence[own])[:, 0]  # as expected of a new ad
+        self._nodes = own.scale.blocks // 2
+        # [scale, parameter], as expected of a new ad
+        self._scales = own.scale.chances(*fit.evidence[own])[:, 0, own.scale.blocks]
         self.labels = {
             feature: slice(start := hierarchy.number[part.start], start + part.stop - part.start)
             for feature, part in enumerate(space.columns.features)
@@ -96,7 +98,7 @@ class _Slopes:
         return weigh_rules(gradient, curvature, sets, sizes, (JUMP_MEAN, JUMP_SD**2))
 
     def _sizes(self, feature: int) -> list[Size]:
-        weights = self._scales[:, 2 * feature : 2 * feature + 2].mean(axis=1)
+        weights = self._scales[:, self._nodes == feature].mean(axis=1)
         return [
             Size(weights[kind].sum(), np.average(SCALES[kind] ** 2, weights=weights[kind]))
             for kind in (SCALES <= 0.1, SCALES > 0.1)

@@ -19,6 +19,7 @@ from bnads.learning.scales import log_bayes_factor
 CONVERGED = 0.02  # a step's size, in squared standard errors for each modelled ad
 _MOST_PASSES, _MOST_HALVINGS = 60, 30
 _SOLVES = 2  # between passes, each of which updates the prior variances
+_STRIDE = 0.7  # of each update. Whole ones see-saw where two effects could explain one thing.
 _LONGEST_STEP = 4.0  # in any row's log-odds
 
 
@@ -104,7 +105,8 @@ def fit_terms(
         for _ in range(_SOLVES):
             normal, used = Normal(quadratic, mean.like(centre - here), variances), variances
             evidence = _evidence(hierarchy, here + normal.step.flat() - centre, normal, used)
-            variances = hierarchy.gather({e: e.scale.variances(*of) for e, of in evidence.items()})
+            wanted = hierarchy.gather({e: e.scale.variances(*of) for e, of in evidence.items()})
+            variances = used.like(used.flat() * (wanted.flat() / used.flat()) ** _STRIDE)
         variances, learned, step = used, variances, normal.step.flat()
         change = log_odds_at(mean.like(here + step)) - log_odds
         size, before = weight @ change**2, height + log_prior(here)
@@ -114,11 +116,8 @@ def fit_terms(
             if height + log_prior(here + length * step) >= before - 1e-12 * abs(before):
                 break
             length /= 2
-        mean, log_odds, variances = (
-            mean.like(here + length * step),
-            log_odds + length * change,
-            learned,
-        )
+        mean, log_odds = mean.like(here + length * step), log_odds + length * change
+        variances = learned
         if size < tolerance * space.modelled:
             break
     return Fit(

@@ -45,10 +45,9 @@ def choose_edges(
         columns.by_node(x**2 * shares) for x in (effects, effects - effects[GENERAL])
     )
 
-    forced = np.zeros(power.shape, bool)
+    placed = _placed_power(space, fit, values[GENERAL])
+    power, forced = power + placed, np.tile(placed > 0, (len(power), 1))
     forced[:, list(prior.required)] = True
-    bent = [values[GENERAL, part].any() for part in columns.slopes]
-    forced |= np.append(bent, values[GENERAL, columns.standing]).astype(bool)
     joints = []
     for joint in posterior.joints:
         ad, pair = joint.interaction.ad, list(joint.interaction.pair)
@@ -68,6 +67,14 @@ def choose_edges(
     kept = values * columns.of_nodes(present, rest=True)
     kept[:, INTERCEPT] += (columns.by_node(values * shares) * ~present).sum(axis=1)
     return StageEdges(present, own, np.sqrt(power) * present, kept, joints)
+
+
+def _placed_power(space: Space, fit: Fit, general: Floats) -> Floats:
+    """The mean square of each feature's effect on the curve, and of each signal's standing."""
+    squares, columns = np.zeros(len(general) + len(fit.hierarchy.number)), space.columns
+    squares[fit.hierarchy.columns] = fit.moments.hessian.diagonal()
+    power = general**2 * squares[: len(general)] / (squares[INTERCEPT] + 1e-9)
+    return np.append([power[part].sum() for part in columns.slopes], power[columns.standing])
 
 
 def _bic(events: Floats) -> Floats:

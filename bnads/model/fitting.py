@@ -35,7 +35,8 @@ def fit_content(
     from bnads.learning.learn import learn
 
     parameters = learn(history, catalog, settings.expert, settings.half_life, progress)
-    positions, pages = diagnose_positions(history), pages_of(history, catalog)
+    positions = diagnose_positions(history, parameters.ads[parameters.modelled :])
+    pages = pages_of(history, catalog)
     return Content(parameters, catalog.ads, settings, history.summary, positions, pages)
 
 

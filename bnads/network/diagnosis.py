@@ -24,6 +24,7 @@ class PositionDiagnosis(msgspec.Struct, frozen=True):
     groups: tuple[tuple[str, ...], ...] = ()
     settled: bool = True  # nearly all traffic lies in the first group
     swaps: tuple[Swap, ...] = ()  # what would join the groups; none if only traffic is short
+    across_ads: bool = False  # most ads were seen too seldom for their own moves to tell
 
     @property
     def fixed_order(self) -> bool:
@@ -31,6 +32,11 @@ class PositionDiagnosis(msgspec.Struct, frozen=True):
         return bool(self.swaps)
 
     def __str__(self) -> str:
+        if self.across_ads:
+            return (
+                "Most ads were shown only a few times, so position is measured across ads. That is "
+                "right if their order was random, or followed from their signals and attributes."
+            )
         if self.fixed_order:
             return (
                 "The log cannot tell position from ad quality: ads kept to a fixed order, so "

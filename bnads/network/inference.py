@@ -13,9 +13,10 @@ from bnads.core.limits import MAX_EXACT_WORK
 from bnads.core.signals import Offers
 from bnads.network.audience import Audience
 from bnads.network.odds import Odds
-from bnads.network.sums import ExactSum, sample_count, sampled_sum, some_offers
+from bnads.network.sums import ExactSum, SampledSum, sample_count, some_offers
 
 _ONE_SUM = 2**20  # work below which sorting ads by their parents costs more than it saves
+_WAY = 12  # placements that cost as much as one way for an ad's unknown signals to be
 _REMEMBERED = 2**22  # numbers in the answers that are kept
 
 
@@ -93,9 +94,8 @@ class NetworkForecast:
             errors = np.zeros_like(paid)
             for row, visitor in enumerate(visitors[:, None]):
                 asked = some_offers(theirs, slice(row, row + 1))
-                paid[row][:, ads], errors[row][:, ads] = sampled_sum(
-                    self._audience, odds, visitor, asked, sample_count(odds)
-                )
+                sampled = SampledSum(self._audience, visitor, odds.signals, sample_count(odds))
+                paid[row][:, ads], errors[row][:, ads] = sampled(odds, asked)
         return [_Answer(p, None if errors is None else errors[i]) for i, p in enumerate(paid)]
 
     def _plan(self, lacking: bytes, ways: int) -> list[_Group]:
@@ -104,10 +104,11 @@ class NetworkForecast:
         Each answer is itself a sum over so many `ways` for the unknown signals to be.
         """
         states = -np.frombuffer(lacking, np.int8)
-        matter = self._odds.depends & (states < 0)
+        matter, placements = self._odds.depends & (states < 0), self._odds.shape[0]
+        each = ways + (ways > 1) * ways * _WAY // max(placements, 1)
 
         def exact_sum(unknown: ArrayLike, answers: int) -> tuple[float, ExactSum | None]:
-            features, answers = np.flatnonzero(unknown).tolist(), answers * ways
+            features, answers = np.flatnonzero(unknown).tolist(), answers * each
             if math.prod(self._audience.sizes[f] for f in features) * answers > MAX_EXACT_WORK:
                 return math.inf, None
             exactly = ExactSum(self._audience, states, features)
@@ -118,7 +119,6 @@ class NetworkForecast:
         if together <= min(MAX_EXACT_WORK, _ONE_SUM * len(parent_sets)):
             return [_Group(slice(None), self._odds, exactly)]
         members = [np.flatnonzero(member == index) for index in range(len(parent_sets))]
-        placements = self._odds.shape[0]
         sums = [(*exact_sum(matter[ads[0]], len(ads) * placements), ads) for ads in members]
         spent, groups, rest = 0.0, [], []
         for work, alone, ads in sorted(sums, key=lambda each: each[0]):

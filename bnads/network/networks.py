@@ -17,10 +17,10 @@ from bnads.network.columns import curve_basis
 from bnads.network.inference import NetworkForecast
 from bnads.network.odds import Odds
 from bnads.network.parameters import GENERAL, Parameters
-from bnads.network.sums import sampled_sum, some_offers
+from bnads.network.sums import SampledSum, some_offers
 
 _COMPLETIONS = 64  # of a visitor with unknown features or signals, under each draw
-_DRAWN = 2**16  # coefficients drawn at a time, so that they stay in the cache
+_DRAWN = 2**18  # coefficients drawn at a time, so that they stay in the cache
 
 
 class Networks(Forecaster):
@@ -109,13 +109,15 @@ class Networks(Forecaster):
         vague = bool(parameters.signals) and (offers is None or np.isnan(offers.signals).any())
         completions = _COMPLETIONS if vague or (visitor < 0).any() else 1
         step = max(_DRAWN // (len(ads) * parameters.coefficients[GENERAL].size), 1)
-        parts = []
+        summed, parts = (
+            SampledSum(parameters.audience, visitor, len(self._signals), completions),
+            [],
+        )
         for draws in np.split(np.arange(total), range(step, total, step)):
             drawn, own = self.index.drawn(ads, draws), np.tile(np.arange(len(ads)), len(draws))
             placed = drawn.at(placements)[None, own, np.arange(len(own))]
             odds = Odds(drawn, placed, depth[None, own], depths[own])
-            theirs = some_offers(offers, slice(None), own)
-            parts.append(sampled_sum(parameters.audience, odds, visitor, theirs, completions)[0])
+            parts.append(summed(odds, some_offers(offers, slice(None), own))[0])
         chances = np.hstack(parts).reshape(total, -1)
         # The forecast is the posterior's mean, which also corrects for the few completions.
         exact = self.forecast(ads, placements, stage)(visitor, offers)[0].diagonal()

@@ -16,7 +16,7 @@ from bnads.network.audience import Audience, Query
 from bnads.network.odds import Odds
 
 SAMPLES = 8192  # completions of a visitor, once an exact sum is past MAX_EXACT_WORK
-_FEWEST_SAMPLES = 128
+_FEWEST_SAMPLES = 32
 _CHUNK = 2**18  # numbers computed at a time
 
 
@@ -77,24 +77,29 @@ def _split(shape: tuple[int, ...], most: int) -> tuple[tuple[int, ...], Ints]:
     return shape[:cut], grid.T.copy()
 
 
-def sampled_sum(
-    audience: Audience, odds: Odds, visitor: Ints, offers: Offers | None, count: int
-) -> tuple[Floats, Floats]:
-    """One visitor's chances, [placement, ad], from seeded completions, and their errors."""
-    rng = np.random.default_rng(0)
-    complete = audience.sample(visitor, count, rng)
-    # Each signal's numbers are evenly spread, which takes away most of the error that it makes.
-    luck = (rng.random((count, odds.signals)).argsort(axis=0) + 0.5) / count
-    likelihood = odds.likelihood(complete[None], offers)
-    weights = np.ones((1, count, 1)) if likelihood is None else likelihood
-    weights /= weights.sum(axis=1, keepdims=True)
-    span = max(_CHUNK // math.prod(odds.shape), 1)
-    mean, square = np.zeros((2, 1, *odds.shape))
-    for part in (slice(start, start + span) for start in range(0, count, span)):
-        each = odds.chances(complete[part], offers, luck[part])[0][None]
-        mean += _weighed(weights[:, part], each)
-        square += _weighed(weights[:, part], np.square(each, out=each))
-    return mean[0], np.sqrt(np.maximum(square - mean**2, 0)[0] * (weights[0] ** 2).sum(axis=0))
+class SampledSum:
+    """Over `count` seeded completions of one visitor's features, and of so many `signals`."""
+
+    def __init__(self, audience: Audience, visitor: Ints, signals: int, count: int) -> None:
+        rng = np.random.default_rng(0)
+        self._complete = audience.sample(visitor, count, rng)
+        # Each signal's numbers are evenly spread, which takes away most of the error that it makes.
+        self._luck = (rng.random((count, signals)).argsort(axis=0) + 0.5) / count
+
+    def __call__(self, odds: Odds, offers: Offers | None) -> tuple[Floats, Floats]:
+        """Chances, [placement, ad], and their standard errors."""
+        complete, count = self._complete, len(self._complete)
+        likelihood = odds.likelihood(complete[None], offers)
+        weights = np.ones((1, count, 1)) if likelihood is None else likelihood
+        weights /= weights.sum(axis=1, keepdims=True)
+        span = max(_CHUNK // math.prod(odds.shape), 1)
+        mean, square = np.zeros((2, 1, *odds.shape))
+        for part in (slice(start, start + span) for start in range(0, count, span)):
+            each = odds.chances(complete[part], offers, self._luck[part])[0][None]
+            mean += _weighed(weights[:, part], each)
+            square += _weighed(weights[:, part], np.square(each, out=each))
+        variance = np.maximum(square - mean**2, 0)[0] * (weights[0] ** 2).sum(axis=0)
+        return mean[0], np.sqrt(variance)
 
 
 def sample_count(odds: Odds) -> int:
