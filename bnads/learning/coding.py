@@ -55,7 +55,11 @@ def _code_numbers(spec: FeatureSpec, column: pl.Series, requests: Floats) -> Cod
     blank, labels = np.isnan(codes), [f"{knot:.12g}" for knot in spec.knots]
     if blank.any() and not is_rare(requests[blank].sum(), requests.sum()):
         codes[blank], labels = len(labels), [*labels, BLANK]
-    return Coded(Feature(spec.name, tuple(labels), knots=spec.knots), codes, np.isnan(codes))
+    stray = np.isnan(codes)
+    feature = Feature(
+        spec.name, tuple(labels), pooled=(BLANK,) * bool(stray.any()), knots=spec.knots
+    )
+    return Coded(feature, codes, stray)
 
 
 def _natural(label: str) -> tuple[bool, float, str]:

@@ -46,12 +46,15 @@ def find_interactions(space: Space, fit: Fit, own: Effect) -> list[Interaction]:
     scans = dict(zip(pairs, found, strict=True))
     chances = _chances(scans, subsets)
     by_pair = np.array([chance.sum(axis=(1, 2)) for chance in chances.values()]).T
-    return [
-        _average(space, ad, pair, chances[pair][i], Evidence(*(x[i] for x in scans[pair])), subsets)
-        for i, ad in enumerate(ads.tolist())
-        for best in np.argsort(-by_pair[i], kind="stable")[:_KEPT]
-        if by_pair[i, best] >= _LEAST_CHANCE and (pair := pairs[best])
-    ]
+    no_rule, interactions = np.maximum(1 - by_pair.sum(axis=1), 0), []
+    for i, ad in enumerate(ads.tolist()):
+        for best in np.argsort(-by_pair[i], kind="stable")[:_KEPT]:
+            if by_pair[i, best] >= _LEAST_CHANCE:
+                pair, scan = pairs[best], Evidence(*(part[i] for part in scans[pairs[best]]))
+                rivals = [bool(set(pair) & set(other)) for other in pairs]  # Others can both hold.
+                chance = chances[pair][i] / (by_pair[i] @ rivals + no_rule[i])
+                interactions.append(_average(space, ad, pair, chance, scan, subsets))
+    return interactions
 
 
 class _Slopes:
@@ -166,12 +169,7 @@ def _average(
     joint = table - mean - separate[rows, None] - separate[columns]
     i, j = np.unravel_index(chance.argmax(), chance.shape)
     # With these odds of a rule, a normal prior shrinks its estimate as much as the average does.
-    total = chance.sum()
-    jump = np.vdot(chance, np.abs(scan.jump)) + 1e-9
-    variance = np.vdot(chance, scan.variance) / (
-        1 - total + np.vdot(chance, scan.variance) / JUMP_SD**2
-    )
-    inside = first[i], second[j]
-    return Interaction(
-        ad, pair, separate, joint, inside, scan.jump[i, j], total, variance**0.5 / jump
-    )
+    total, variance = chance.sum(), np.vdot(chance, scan.variance)
+    variance /= max(1 - total, 0) + variance / JUMP_SD**2
+    sd = variance**0.5 / (np.vdot(chance, np.abs(scan.jump)) + 1e-9)
+    return Interaction(ad, pair, separate, joint, (first[i], second[j]), scan.jump[i, j], total, sd)

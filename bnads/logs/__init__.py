@@ -1,4 +1,4 @@
-"""Files and frames in, checked counts out: the only code that reads a user's tables.
+"""Files and frames in, a checked history out: the only code that reads a user's tables.
 
 Names are imported on first use, so that loading a model's summary does not load Polars.
 """

@@ -55,7 +55,7 @@ class Overview:
         notes = [
             f"{len(node.pooled):,} rare labels of {node.name} are pooled."
             if OTHER in node.labels
-            else f"The few requests with stray values of {node.name} are not learned from."
+            else f"The few rows with stray values of {node.name} are not learned from."
             for node in nodes
             if node.pooled
         ]

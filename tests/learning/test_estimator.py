@@ -114,7 +114,7 @@ def test_extreme_counts_are_met(clicks):
     assert found == pytest.approx([yes / 10**9 for yes in clicks], abs=1e-3)
 
 
-def test_a_new_ad_starts_from_its_kin_and_else_from_the_general_network():
+def test_a_new_ad_starts_from_like_ads_and_else_from_the_general_network():
     rates = {"acme": 0.20, "bolt": 0.02, "core": 0.05, "dyne": 0.08}
     rows = [
         (f"{maker}{i}", 20_000, 20_000 * rate) for maker, rate in rates.items() for i in range(4)
