@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from bnads.core.errors import QueryError, listed, unknown_name
-from bnads.core.labels import bin_labels, fold, is_masked
+from bnads.core.labels import bin_labels, fold, is_masked, typed_number
 from bnads.core.states import UNKNOWN as UNKNOWN
-from bnads.core.states import States, is_null
+from bnads.core.states import States, is_null, is_off_scale, off_scale_notice
 
 if TYPE_CHECKING:
     import polars as pl
@@ -106,9 +106,11 @@ class Vocabulary:
             elif is_null(name, value):
                 states[column] = UNKNOWN
             else:
-                states[column] = self._states[column].find(value)
+                states[column], feature = self._states[column].find(value), self.features[column]
                 if states[column] == UNKNOWN and value != "":
-                    notices.append(self._unseen(name, value, self.features[column]))
+                    notices.append(self._unseen(name, value, feature))
+                elif feature.knots and is_off_scale(typed_number(str(value)) or 0, feature.knots):
+                    notices.append(off_scale_notice(f"{name}={value}", feature.knots))
         return [states.get(column, UNKNOWN) for column in range(len(self.names))], tuple(notices)
 
     @staticmethod
@@ -136,9 +138,8 @@ class Vocabulary:
             column = self._columns.get(fold(cells.name))
             if column is not None and not self._overruled(cells.name, table.columns):
                 own = self._states[column]
-                states[:, column], unseen = own.find_all(cells, own.blank if blanks else UNKNOWN)
-                if unseen:
-                    notices.append(f"{cells.name}: never seen, so unknown: {listed(unseen)}.")
+                states[:, column], said = own.find_all(cells, own.blank if blanks else UNKNOWN)
+                notices += said
         return tuple(notices)
 
     def decode(self, states: Ints) -> dict[str, str]:

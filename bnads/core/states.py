@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bnads.core.errors import QueryError
-from bnads.core.labels import BLANK, OTHER, as_text, fold, masked, typed_number
+from bnads.core.errors import QueryError, listed
+from bnads.core.labels import BLANK, OTHER, as_text, fold, is_masked, masked, typed_number
 from bnads.core.values import MISSING, TRUTH, parse_number, tidy_text
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bnads.core.arrays import Floats
 
 UNKNOWN = -1  # the state of a feature that is summed over
+_OFF_SCALE = 10  # times the farthest knot, or a tenth of the least
 
 
 class States(dict[object, float]):
@@ -37,7 +38,7 @@ class States(dict[object, float]):
     ) -> None:
         self._edges, self._knots, self._is_number = edges, knots, bool(edges or knots)
         spelt = {label: state for state, label in enumerate(labels) if state >= len(knots)}
-        words = {fold(label) for label in spelt} - {OTHER, *MISSING}
+        flag = is_flag(spelt)
         spelt |= dict.fromkeys(pooled, spelt.get(OTHER, UNKNOWN))
         super().__init__([*spelt.items(), (None, UNKNOWN)])
         self._folded = {fold(label): state for state, label in enumerate(labels)}
@@ -51,8 +52,8 @@ class States(dict[object, float]):
                 # "1" and "01" are distinct, so the number 1.0 is neither.
                 same = self._numeric.get(number, state) == state
                 self._numeric[number] = state if same else UNKNOWN
-        if words <= TRUTH.keys():
-            states = {TRUTH[word]: self._folded[word] for word in sorted(words)}
+        if flag:
+            states = {TRUTH[word]: self._folded[word] for word in sorted(_words(labels))}
             flags = {word: states[truth] for word, truth in TRUTH.items() if truth in states}
             self._folded = flags | self._folded
         # Plain numbers and flags stay on the hot path. As keys, True and 1 are one.
@@ -70,7 +71,8 @@ class States(dict[object, float]):
             if 0 < above < len(knots):
                 low = knots[above - 1]
                 return above - 1 + (value - low) / (knots[above] - low)
-            return above and above - 1
+            if not is_off_scale(value, knots):  # That needs a notice, and so the slow path.
+                return above and above - 1
         raise KeyError(value)
 
     def find(self, value: object) -> float:
@@ -81,7 +83,7 @@ class States(dict[object, float]):
             return self.blank
         stated = number if number is not None and isfinite(number) else None
         if self._is_number and stated is not None:
-            return self[stated]
+            return self._place(np.array(stated)).item()
         for label in (key, masked(key)):
             if label in self._folded:
                 return self._folded[label]
@@ -93,7 +95,7 @@ class States(dict[object, float]):
         return self._numeric.get(stated, self._folded.get(masked(plain), UNKNOWN))
 
     def find_all(self, cells: pl.Series, null: float) -> tuple[Floats, list[str]]:
-        """The state of each cell, or `null`; and the values that have none."""
+        """The state of each cell, or `null`; and notices."""
         import polars as pl
 
         if cells.dtype.is_nested() or cells.dtype == pl.Object:
@@ -103,6 +105,7 @@ class States(dict[object, float]):
         if not (cells.dtype.is_integer() or cells.dtype in (pl.Float64, pl.Boolean)):
             cells = cells.cast(pl.String)  # A file would hold the 0.7 that a Float32 prints as.
         states, rest = np.full(len(cells), float(null)), cells.is_not_null().to_numpy()
+        numbers = np.full(len(cells) * self._is_number, np.nan)
         if self._is_number and cells.dtype != pl.Boolean:
             numbers = cells.cast(pl.Float64, strict=False).to_numpy()
             plain = np.isfinite(numbers)
@@ -112,13 +115,46 @@ class States(dict[object, float]):
         found = [float(self.find(value)) for value in values]
         if found:
             states[rest] = cells.replace_strict(values, found).to_numpy()
-        unseen = (value for value, state in zip(values, found, strict=True) if state == UNKNOWN)
-        return states, [as_text(value) for value in unseen if value != ""]
+        notices = off_scale_notices(cells.name, numbers, self._knots) if self._knots else []
+        pairs = zip(values, found, strict=True)
+        if unseen := [as_text(v) for v, state in pairs if state == UNKNOWN and v != ""]:
+            notices.append(f"{cells.name}: never seen, so unknown: {listed(unseen)}.")
+        return states, notices
 
     def _place(self, numbers: Floats) -> np.ndarray:
         if self._knots:
             return np.interp(numbers, self._knots, range(len(self._knots)))
         return np.searchsorted(self._edges, numbers, side="right")
+
+
+def is_flag(labels: Iterable[str]) -> bool:
+    """Whether these labels are all noes and yeses, blanks and strays aside."""
+    return _words(labels) <= TRUTH.keys()
+
+
+def _words(labels: Iterable[str]) -> set[str]:
+    return {fold(label) for label in labels if not is_masked(label)} - {OTHER, *MISSING}
+
+
+def is_off_scale(numbers: Any, knots: Sequence[float]) -> Any:
+    """Whether a number, or each of an array, seems to be in another unit, as 19.9 is for 19.9%."""
+    too_small = (numbers > 0) & (numbers < knots[0] / _OFF_SCALE)
+    return too_small | (abs(numbers) > _OFF_SCALE * max(-knots[0], knots[-1]))
+
+
+def off_scale_notice(subject: str, knots: Sequence[float]) -> str:
+    """What to say of numbers that are off the scale."""
+    return (
+        f"{subject} is far outside the log's usual {knots[0]:.12g} to {knots[-1]:.12g}, and counts "
+        "as the nearer end. Check its unit: 20% is 0.2."
+    )
+
+
+def off_scale_notices(name: str, numbers: Floats, knots: Sequence[float]) -> list[str]:
+    """A notice if most of a column is off the scale. A few such numbers are only its tail."""
+    stated = np.count_nonzero(np.isfinite(numbers) & (numbers != 0))
+    most = np.count_nonzero(is_off_scale(numbers, knots)) > stated / 2
+    return [off_scale_notice(f"Most of {name}", knots)] if most else []
 
 
 def is_null(name: object, value: object) -> bool:

@@ -117,7 +117,7 @@ class Model:
         table = logs.read_visitors(visitors, self.features, columns=roles)
         # A lone ad's name is a mistake for a list, which the planner points out.
         is_path = isinstance(among, str | os.PathLike) and among not in self.catalog
-        if is_path or hasattr(among, "columns"):
+        if is_path or hasattr(type(among), "columns"):
             among = logs.read_offers(among, self.forecaster.signals.features, columns=roles)
         return table, among
 

@@ -46,6 +46,8 @@ class Router:
         self._pages = Vocabulary([Feature(self.feature or PAGE, self.page_names)])
         self._by_name = dict(zip(self.page_names, self.scopes, strict=False))
         self._spellings = [fold(self.feature or PAGE), *(() if PAGE in modelled else [PAGE])]
+        # A rule may call the page `page` too.
+        self._copies_page = PAGE in self.ruled - modelled and fold(self.feature or PAGE) != PAGE
         self._no_page = (
             f"No known {self.feature} is given, so every ad and size is allowed. "
             f"The pages are {listed(self.page_names)}."
@@ -57,10 +59,12 @@ class Router:
         if self.feature is None or not hasattr(given, "items"):
             return given, self.scopes[-1], ()
         page = given.get(self.feature)
-        if type(page) is str and page in self._by_name:
+        if type(page) is str and page in self._by_name and not self._copies_page:
             return given, self._by_name[page], ()
         if (name := self._page_among(given)) not in (None, self.feature):
             given = {self.feature if n == name else n: value for n, value in given.items()}
+        if self._copies_page and PAGE not in map(key_of, given):
+            given = {**given, PAGE: given.get(self.feature)}
         state = self._pages.encode({self.feature: given.get(self.feature)})[0].item()
         return given, self.scopes[state], (self._no_page,) if state == UNKNOWN else ()
 
@@ -70,6 +74,9 @@ class Router:
             return visitors, np.zeros(visitors.height, np.intp), ()
         if self.feature not in visitors.columns and (name := self._page_among(visitors.columns)):
             visitors = visitors.rename({name: self.feature})
+        names = visitors.columns
+        if self._copies_page and self.feature in names and PAGE not in map(key_of, names):
+            visitors = visitors.with_columns(visitors[self.feature].alias(PAGE))
         states = self._pages.encode_table(visitors)[0][:, 0]
         lost = np.count_nonzero(states == UNKNOWN)
         notices = (f"For {lost:,} of {len(states):,} visitors: {self._no_page}",) if lost else ()

@@ -100,3 +100,73 @@ def test_the_entropy_graph_follows_the_page_and_ends_at_the_total(model, request
     assert steps[steps.last].revenues.sum() == approx(model.slate(given, signals=signals).total)
     assert "Value each ad among its neighbours" in map(steps.words, range(steps.last + 1))
     assert entropy_diagram(steps).shapes
+
+
+@pytest.fixture(scope="module")
+def spelt_model(paged_site):
+    """The site as another export writes it: words for flags, percentages, and `surface`."""
+    log = paged_site.log(400).rename({"page": "surface"})
+    flag = pl.when(pl.col("preapproved") == 1).then(pl.lit("yes")).otherwise(pl.lit("no"))
+    region = pl.when(pl.col("request") % 2 == 0).then(pl.lit("NO")).otherwise(pl.lit("SE"))
+    log = log.with_columns(preapproved=flag, apr=pl.format("{}%", "apr"), region=region)
+    return bnads.fit(log, paged_site.ads)
+
+
+def shown(model, rule, given, signals):
+    """The ads shown under a rule on every ad, which one request and a table must agree on."""
+    policy = bnads.Policy(min_ads=len(signals), max_ads=len(signals), eligible={"*": rule})
+    slate = model.slate(given, policy=policy, candidates=signals, signals=signals)
+    offers = [
+        {"request": 1, "ad": ad, **{name: str(value) for name, value in said.items()}}
+        for ad, said in signals.items()
+    ]
+    visitors = pl.DataFrame([{"request": 1, **given}])
+    table = model.slates(visitors, policy=policy, candidates=pl.DataFrame(offers))
+    assert tuple(table.drop(columns="total").iloc[0].dropna()) == slate.ads
+    return set(slate.ads)
+
+
+@pytest.mark.parametrize("name", ["preapproved", "in_stock"])
+@pytest.mark.parametrize("condition", [1, True, "yes", {"not": [0]}, {"not": "N"}, {"min": 1}])
+def test_a_rule_reads_a_flag_however_it_is_spelt(spelt_model, name, condition):
+    ads = spelt_model.catalog.names
+    signals = {ad: {name: x} for ad, x in zip(ads, [True, 1, "Y", False, 0, "no"], strict=False)}
+    assert shown(spelt_model, {name: condition}, {"credit": "good"}, signals) == set(ads[:3])
+
+
+def test_a_label_that_looks_like_a_no_is_only_itself(spelt_model):
+    offer = {"gold": {"apr": 0.2}}
+    assert shown(spelt_model, {"region": "NO"}, {"region": "no"}, offer) == {"gold"}
+    assert not shown(spelt_model, {"region": "NO"}, {"region": "N"}, offer)
+
+
+def test_a_bound_may_be_written_as_the_log_writes_it(spelt_model):
+    signals = {"gold": {"apr": "24.9%"}, "airline": {"apr": 0.251}}
+    assert shown(spelt_model, {"apr": {"max": "25%"}}, {"credit": "good"}, signals) == {"gold"}
+
+
+@pytest.mark.parametrize("name", ["page", "surface"])
+def test_a_rule_may_call_the_page_page(spelt_model, name):
+    offer = {"gold": {"apr": 0.2}}
+    assert shown(spelt_model, {"page": "home"}, {name: "home"}, offer) == {"gold"}
+    assert not shown(spelt_model, {"page": {"not": "home"}}, {name: "home"}, offer)
+
+
+@pytest.mark.parametrize(("apr", "noticed"), [(19.9, 1), ("19.9", 1), ("19.9%", 0), (0.6, 0)])
+def test_a_number_in_another_unit_gets_a_notice(spelt_model, apr, noticed):
+    one = spelt_model.revenue(["gold"], signals={"gold": {"apr": apr}})
+    offers = pl.LazyFrame({"request": [1], "ad": ["gold"], "apr": [apr]})
+    table = spelt_model.slates(pl.DataFrame({"request": [1]}), candidates=offers)
+    for notices in (one.notices, table.attrs["notices"]):
+        assert sum("Check its unit" in notice for notice in notices) == noticed
+
+
+def test_a_column_in_the_wrong_table_gets_a_notice(model, requests):
+    visitors, offers = requests
+    swapped = (
+        visitors.drop("credit").with_columns(preapproved=1),
+        offers.drop("preapproved").with_columns(credit=pl.lit("good")),
+    )
+    notices = " ".join(model.slates(swapped[0], candidates=swapped[1]).attrs["notices"])
+    assert "Features among the offers have no effect: credit." in notices
+    assert "Signals among the visitors have no effect: preapproved." in notices

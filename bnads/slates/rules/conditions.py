@@ -10,6 +10,7 @@ import msgspec
 
 from bnads.core.errors import PolicyError, unknown_name
 from bnads.core.labels import BLANK, OTHER, as_number, as_text, fold, typed_number
+from bnads.core.values import TRUTH
 
 _KEYS = ("min", "max", "in", "not")
 _NULLS = ("none", "nan", "<na>", "nat")  # how Python, NumPy and pandas print a missing value
@@ -49,15 +50,25 @@ class Condition(msgspec.Struct, frozen=True):
         if max(self.low, other.low) > min(self.high, other.high):
             return False
         labels = other.labels if self.labels is None else self.labels
-        return labels is None or any(self.test(x) and other.test(x) for x in labels)
+        return labels is None or any(
+            self.test(x, flag=flag) and other.test(x, flag=flag)
+            for x in labels
+            for flag in (False, True)
+        )
 
-    def test(self, value: object) -> bool | None:
-        """Whether `value` passes; None if it is missing or too vague to tell."""
+    def test(self, value: object, *, flag: bool = False) -> bool | None:
+        """Whether `value` passes; None if it is missing or too vague to tell.
+
+        Of a `flag`, all ways to say yes are one value, and so are all ways to say no.
+        """
         text = fold(as_text(value)) or BLANK
         if not isinstance(value, str) and text in _NULLS:
             return None
         if text in (BLANK, OTHER) and text not in (*(self.labels or ()), *self.barred):
             return None
+        if flag and text in TRUTH:
+            alike = (x for x in (*self.barred, *(self.labels or ())) if TRUTH.get(x) is TRUTH[text])
+            text = next(alike, str(int(TRUTH[text])))
         span = _span(text)
         if self.labels is not None and not _among(text, span, self.labels):
             return False
@@ -119,6 +130,7 @@ def _labels(where: str, written: Any) -> tuple[str, ...]:
 
 
 def _bound(where: str, written: Any) -> float:
-    if (number := as_number(written)) is None:
+    number = typed_number(written) if isinstance(written, str) else as_number(written)
+    if number is None:
         raise PolicyError(f"{where}: min and max take a number, not {written!r}.")
     return number

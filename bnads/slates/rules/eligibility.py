@@ -12,9 +12,10 @@ import numpy as np
 from bnads.core.arrays import Bools, Ints
 from bnads.core.catalog import Catalog
 from bnads.core.errors import PolicyError, QueryError, listed, unknown_name
-from bnads.core.features import Given
+from bnads.core.features import Given, Vocabulary
 from bnads.core.forecast import Forecaster
 from bnads.core.labels import fold
+from bnads.core.states import is_flag
 from bnads.slates.rules.conditions import Condition
 from bnads.slates.rules.policy import EVERY_AD, Policy
 
@@ -35,11 +36,13 @@ class Gate:
     """All the conditions on one name, each with the ads that it guards.
 
     A name that the model does not use may be given for the request, for an offer, or for both,
-    and then the offer's value wins.
+    and then the offer's value wins. It is taken for a `flag`, as nothing says that it is not one.
     """
 
-    def __init__(self, name: str, ad_count: int, *, of_request: bool, of_offer: bool) -> None:
-        self.name, self.of_request, self.of_offer = name, of_request, of_offer
+    def __init__(
+        self, name: str, ad_count: int, *, of_request: bool, of_offer: bool, flag: bool
+    ) -> None:
+        self.name, self.of_request, self.of_offer, self._flag = name, of_request, of_offer, flag
         self.guarded: dict[Condition, Ints] = {}
         self._ad_count = ad_count
         self.verdicts = lru_cache(4096, typed=True)(self._verdicts)
@@ -71,7 +74,7 @@ class Gate:
         return codes, np.array([self.passed(v) for v in (self.verdicts(None), *classes)])
 
     def _verdicts(self, value: object) -> Verdicts:
-        return tuple(condition.test(value) for condition in self.guarded)
+        return tuple(condition.test(value, flag=self._flag) for condition in self.guarded)
 
     def _passed(self, verdicts: Verdicts) -> Bools:
         passed = np.ones(self._ad_count, bool)
@@ -199,4 +202,9 @@ def _gate(name: str, ad_count: int, forecaster: Forecaster) -> Gate:
                 misspelt = unknown_name(kind, name, names)
                 raise PolicyError(f"eligible: {misspelt} If not, give it a less similar name.")
     is_feature, is_signal = (key in map(fold, coder.names) for coder in (vocabulary, signals))
-    return Gate(name, ad_count, of_request=not is_signal, of_offer=not is_feature)
+    known = (
+        *(vocabulary.features if isinstance(vocabulary, Vocabulary) else ()),
+        *signals.features,
+    )
+    flag = all(is_flag(feature.labels) for feature in known if fold(feature.name) == key)
+    return Gate(name, ad_count, of_request=not is_signal, of_offer=not is_feature, flag=flag)

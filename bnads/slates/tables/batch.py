@@ -66,7 +66,11 @@ class Batch:
                 if self._offers is None
                 else OwnOffers(scope, table, self._visitors, rows, self._offers)
             )
-        self.notices = (*dict.fromkeys(notices), *self._off_page())
+        self.notices = (
+            *dict.fromkeys(notices),
+            *self._off_page(),
+            *_misplaced(table, frame, router),
+        )
         _check_spelling(table, frame, router)
 
     def slates(self, seed: Seed) -> Slates:
@@ -182,6 +186,22 @@ class Batch:
                 and pool.matrix.forecast().sampling_error(visitor, problem.offers()) is not None
             ):
                 yield "Some visitors have so many unknown features that their totals are sampled."
+
+
+def _misplaced(
+    visitors: pl.DataFrame, offers: pl.DataFrame | None, router: Router
+) -> Iterator[str]:
+    """Notices of the features and signals that only the other table has."""
+    forecaster = router.forecaster
+    tables = {"visitors": visitors.columns, "offers": [] if offers is None else offers.columns}
+    for kind, names, right, wrong in (
+        ("Features", forecaster.vocabulary.names, "visitors", "offers"),
+        ("Signals", forecaster.signals.names, "offers", "visitors"),
+    ):
+        only_there = set(map(fold, tables[wrong])) - set(map(fold, tables[right]))
+        if unread := [name for name in names if fold(name) in only_there]:
+            remedy = f"Put them in the {right}."
+            yield f"{kind} among the {wrong} have no effect: {listed(unread)}. {remedy}"
 
 
 def _check_spelling(visitors: pl.DataFrame, offers: pl.DataFrame | None, router: Router) -> None:
