@@ -7,9 +7,11 @@ whether their outcomes have `changed`, and the `file` of the manifest that they 
 from collections.abc import Sequence
 from datetime import date
 
+import numpy as np
 import polars as pl
 
-from bnads.logs.cells import tally
+from bnads.core.arrays import Floats
+from bnads.logs.cells import add_up, cell_schema, stacked
 from bnads.logs.layout import Layout
 from bnads.logs.manifest import ENTRY, overlapping_days
 
@@ -22,6 +24,7 @@ _SCHEMA = {
 }
 _CONVINCING_ROWS = 30  # With no ids, fewer rows of a day could match by chance.
 _CONVINCING_HASHES = 12
+_CONVINCING_CHANCE = 0.001
 _DATED = pl.col("day").is_not_null()
 
 
@@ -126,14 +129,33 @@ def cells_shared(
     theirs: pl.DataFrame,
     layout: Layout,
 ) -> bool:
-    """Whether, on some day, one log has no more impressions than the other in every cell."""
-    sides = [cells, rows.with_columns(-pl.col("impressions"))]
+    """Whether, on some day, one log has no more impressions than the other in every cell.
+
+    With no day to go by, that must be more than chance, as a small log fits in any large one.
+    """
+    sides = [cells.with_columns(ours="impressions"), rows.with_columns(ours=pl.lit(0.0))]
     if manifest["day"].is_null().all() != theirs["day"].is_null().all():
         sides = [side.with_columns(day=pl.lit(None, pl.Date)) for side in sides]
     else:
         days = overlapping_days(manifest, theirs)
         sides = [side.join(days, on="day", how="semi", nulls_equal=True) for side in sides]
-    both = tally([side.with_columns(pl.col("^unattributed:.*$") & False) for side in sides], layout)
-    surplus = pl.col("impressions")
-    within = both.group_by("day").agg((surplus > -1e-6).all() | (surplus < 1e-6).all())
-    return within["impressions"].any()
+    keys = {k: kind for k, kind in cell_schema(layout)[0].items() if "unattributed:" not in k}
+    sums = ["impressions", "ours"]
+    both = add_up(stacked(sides, keys, sums), sums)
+    for (day,), counts in both.partition_by("day", as_dict=True).items():
+        ours = counts["ours"].to_numpy()
+        few, many = sorted((ours, counts["impressions"].to_numpy() - ours), key=np.sum)
+        if (few < many + 1e-6).all() and (day is not None or _beyond_chance(few, many)):
+            return True
+    return False
+
+
+def _beyond_chance(few: Floats, many: Floats) -> bool:
+    """Whether two separate logs of one site would seldom nest as these counts, [cell], do."""
+    from scipy.special import bdtr
+
+    if few.sum() >= _CONVINCING_ROWS and np.allclose(few[few > 1e-6], many[few > 1e-6]):
+        return True
+    # Were they separate, each impression of a cell would fall to the smaller by its share.
+    both = np.rint(few + many).astype(np.int64)
+    return bdtr(both // 2, both, few.sum() / (few + many).sum()).prod() < _CONVINCING_CHANCE

@@ -179,6 +179,17 @@ def test_counts_know_rows_that_lost_their_times_or_overlap_in_part(log, count):
     assert not holds(shuffled[:300], shuffled[300:])
 
 
+@pytest.mark.parametrize("dropped", [("time", "income"), ("time", "income", "request")])
+def test_a_small_undated_log_is_not_taken_for_part_of_a_large_one(dropped, make_log, count):
+    large, small = make_log(2000).drop(dropped), make_log(20, seed=2, first=5000).drop(dropped)
+    for fitted, other in ((large, small), (small, large)):
+        history = count(fitted)
+        assert not history.holds(read_rows(other, LogOptions(), layout=history.layout))
+    history = count(large)
+    one_ad = large.filter(ad="gold").with_columns(ad_count=3)
+    assert history.holds(read_rows(one_ad, LogOptions(), layout=history.layout))
+
+
 def test_a_format_1_history_knows_its_log_and_takes_another(root, count, same):
     history = bnads.load(root / "tests/model/format-1.bnads").history
     log, later = root / "data/log.csv", root / "data/later.csv"
