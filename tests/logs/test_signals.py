@@ -73,6 +73,13 @@ NO_SIGNAL = {
     "dwell": (pl.when(CLICKED).then(NOISE + 1).otherwise(0), "leaks the outcome"),
     "landed": (pl.when(CLICKED | (ROW % 300 == 7)).then(pl.lit("y")), "leaks the outcome"),
     "seconds": (NOISE + 200 * pl.col("click"), "leaks the outcome"),
+    "dwell_ms": (
+        pl.when((CLICKED & (NOISE < 70)) | (NOISE > 97)).then(ROW % 50 + 1).otherwise(0),
+        "measured after the ad is shown",
+    ),
+    "viewable": (CLICKED | (NOISE < 60), "measured after the ad is shown"),
+    "session_clicks": (pl.col("click").sum().over("request"), "leaks the outcome"),
+    "session_applied": (pl.col("apply").max().over("request"), "leaks the outcome"),
     "bid": (NOISE + 5, "a bid"),
     "tracking": (pl.format("t{}", ROW), "an id"),
 }
@@ -85,6 +92,39 @@ def test_what_restates_the_position_or_follows_the_click_is_no_signal(name, log,
     assert not history.layout.signals
     assert f"{name} " in str(history.summary)
     assert why in history.summary.left_out[name]
+
+
+def test_a_signal_that_nearly_decides_the_click_is_kept_with_a_warning(log, count):
+    history = count(log.with_columns(in_stock=CLICKED | (NOISE < 40), avg_dwell=NOISE))
+    assert names(history.layout.signals) == ["avg_dwell", "in_stock"]
+    (note,) = history.summary.notes
+    assert note.startswith("in_stock nearly decides the first stage")
+
+
+def test_without_requests_what_restates_the_position_is_still_no_feature(log, count):
+    size = pl.when(pl.col("device") == "mobile").then(2).otherwise(3)
+    rows = log.with_columns(ad_count=size, is_top=pl.col("position") == 1, phone=size == 2)
+    layout = count(rows.filter(pl.col("position") <= size).drop("request")).layout
+    assert layout.left_out == {"is_top": "it restates the position"}
+    assert "phone" in names(layout.features)
+
+
+def test_naming_the_features_says_what_else_is_lost(offered, count):
+    paged = offered.rename({"device": "surface"})
+    signals, page = count(paged, features=["income"]).summary.notes
+    assert "name them with --signals" in signals
+    assert "surface is not in --features, so there are no pages" in page
+    kept = count(paged, features=["income", "surface"], signals=["apr"])
+    assert (kept.layout.page, names(kept.layout.signals)) == ("surface", ["apr"])
+    assert not kept.summary.notes
+
+
+def test_an_update_in_another_unit_is_reported(history, make_log):
+    later = with_signals(make_log(seed=1, first=500, start="2024-04-01"))
+    assert not update_history(history, later, LogOptions()).summary.notes
+    percents = later.with_columns(apr=pl.format("{}%", "apr"))
+    (note,) = update_history(history, percents, LogOptions()).summary.notes
+    assert note.startswith("Most of apr is far outside")
 
 
 def test_a_price_that_slates_are_sorted_by_is_a_signal(log, count):

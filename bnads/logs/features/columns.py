@@ -1,6 +1,6 @@
 """Sorting the columns that play no role by their names alone, before any value is seen."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -11,8 +11,10 @@ from bnads.logs.features.selection import ID, Selection
 from bnads.logs.layout import IGNORED, FeatureSpec, Layout
 from bnads.logs.options import LogOptions
 from bnads.logs.parsing.files import File
-from bnads.logs.roles import BOOKKEEPING, STAGE_NAMES
+from bnads.logs.roles import BOOKKEEPING, PAGE, STAGE_NAMES
 from bnads.logs.tables.table import column_key, column_keys
+
+_NOT_CHOSEN = "not in --features"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Columns:
             raise InputError(f"The column {names[key]!r} cannot be a feature: {unreadable[key]}.")
         why = {  # The later reason stands.
             **dict.fromkeys(unwanted if earlier else (), "not a feature of the model"),
-            **dict.fromkeys(() if options.features is None else unwanted, "not in --features"),
+            **dict.fromkeys(() if options.features is None else unwanted, _NOT_CHOSEN),
             **dict.fromkeys(unwanted & STAGE_NAMES, "an outcome that is not among the stages"),
             **dict.fromkeys(unwanted & BOOKKEEPING, "written by the service"),
             **unreadable,
@@ -108,6 +110,18 @@ class Columns:
         absent = earlier.absent if earlier.roles else self._absent(earlier.features)
         left_out = dict(sorted((new | earlier.left_out).items()))
         return structs.replace(earlier, left_out=left_out, absent=absent)
+
+    def unchosen(self, options: LogOptions, layout: Layout, *, requests: bool) -> Iterator[str]:
+        """What else a first fit lost by naming its features. Only `requests` can have signals."""
+        names = [name for name, why in self.left_out.items() if why == _NOT_CHOSEN]
+        if names and requests and options.signals is None:
+            yield (
+                "With --features, no other column is a signal. To keep those that differ between "
+                "a request's ads, name them with --signals A,B; or use --ignore in place of both."
+            )
+        if layout.page is None:
+            for name in [name for name in names if column_key(name) in PAGE][:1]:
+                yield f"{name} is not in --features, so there are no pages. Add it to keep them."
 
     def remarks(self, specs: Iterable[FeatureSpec]) -> list[str]:
         """What the summary should say of those of these columns that some file lacks."""

@@ -18,6 +18,7 @@ from bnads.logs.tables.numbers import ROUNDED_ID, to_numbers
 
 MOST_LABELS = 100_000  # Past this a column's labels are not kept: it is an id or a number.
 REACHED = "^reached:.*$"  # for each stage, the rows that have its event or a later one
+PLACEMENT_BASE = 128  # A placement is coded as its ad count times this, plus its position.
 _MOST_PLACED = 500  # labels, past which a column is not counted by placement
 _NOTHING = ["0", "no", "false", *MISSING]
 _DATE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d{1,2}[./-]\d{1,2}[./-]\d{4})"
@@ -27,6 +28,7 @@ _DATE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d{1,2}[./-]\d{1,2}[./-]\d{4})"
 class Profile:
     """One column. Profiles of shards add up to the profile of the log."""
 
+    # Counts are `rows`, `impressions`, REACHED and `quiet`: rows of requests with no event.
     labels: pl.DataFrame | None  # key and counts; None past MOST_LABELS
     values: pl.DataFrame  # number (to four digits; null if blank, NaN if a word) and counts
     by_ad: pl.DataFrame | None  # ad, label (hashes) while each ad has a single label
@@ -78,9 +80,11 @@ def profile_columns(rows: pl.DataFrame, names: Collection[str], stages: int) -> 
     """Profiles of a shard's `raw:` columns. It must have `lead` and `depth`."""
     ads, depth, weights = distinct(rows["ad"]), rows["depth"].to_numpy(), rows["impressions"]
     lead, position = rows["lead"].to_numpy().astype(np.intp), rows["position"].to_numpy()
-    placement = rows["ad_count"].to_numpy().astype(np.intp) << 7 | position
+    placement = rows["ad_count"].to_numpy().astype(np.intp) * PLACEMENT_BASE + position
     placements = np.flatnonzero(np.bincount(placement))
-    order = np.argsort(lead << 7 | position, kind="stable")
+    eventful = np.zeros(len(lead), bool)
+    eventful[lead[depth > 0]] = True
+    order = np.argsort(lead * PLACEMENT_BASE + position, kind="stable")
     follows = (np.diff(lead[order]) == 0) & (np.diff(position[order]) > 0)
     shard = _Shard(
         ads=ads.codes.astype(np.intp),
@@ -93,6 +97,7 @@ def profile_columns(rows: pl.DataFrame, names: Collection[str], stages: int) -> 
         impressions=None if (weights == 1).all() else weights.to_numpy(),
         least_depth=int(depth.min()),
         reached=[np.flatnonzero(depth > stage) for stage in range(stages + 1)],
+        eventful=np.flatnonzero(eventful[lead]),
     )
     columns = (other_column(rows, name) for name in names)
     return dict(zip(names, in_threads(shard.profile, columns), strict=True))
@@ -110,6 +115,7 @@ class _Shard:
     impressions: Floats | None  # [row]; None if each is 1
     least_depth: int
     reached: list[Ints]  # for each depth, the rows that went further
+    eventful: Ints  # the rows of requests in which something happened
 
     def profile(self, cells: pl.Series) -> Profile:
         values, codes = distinct(cells)
@@ -118,6 +124,7 @@ class _Shard:
         reached = [np.bincount(codes[deeper], minlength=len(rows)) for deeper in self.reached]
         counts = {"rows": rows, "impressions": weights.astype(np.float64)}
         counts |= {f"reached:{stage}": count for stage, count in enumerate(reached[:-1])}
+        counts["quiet"] = rows - np.bincount(codes[self.eventful], minlength=len(rows))
         per_value = pl.DataFrame(counts).with_columns(
             key=keys, number=to_numbers(keys), calm=rows - reached[self.least_depth]
         )

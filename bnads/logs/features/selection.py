@@ -8,7 +8,12 @@ from bnads.core.labels import masked
 from bnads.core.limits import MAX_FEATURES, MAX_LABELS, check_limit
 from bnads.core.values import MISSING
 from bnads.logs.features.bins import BINS, round_edges, round_knots
-from bnads.logs.features.leaks import leaks_exactly, leaks_nearly
+from bnads.logs.features.leaks import (
+    first_stage_odds_ratio,
+    leaks_by_request,
+    leaks_exactly,
+    leaks_nearly,
+)
 from bnads.logs.features.profile import MOST_LABELS, Profile
 from bnads.logs.features.shapes import FEW_NUMBERS, Shape
 from bnads.logs.layout import FeatureSpec
@@ -18,11 +23,14 @@ from bnads.logs.tables.table import column_key, column_keys
 
 ID = "an id"
 LEAK = "it leaks the outcome, as it leaves its usual value only where a stage happened"
+_POSITION = "it restates the position"
 POOLING_ROWS = 2_000_000  # In a larger log, rare labels are pooled while counting, to save memory.
 MAX_SIGNALS = 100
 _MOST_PAGES = 50
 _FLAGGED_ROWS = 20  # A flag that is 1 on so many rows marks a segment, however rare.
 _RARE_AD = 20  # rows, too few to tell an ad's own rate
+# First-stage odds ratios that bar a signal named like behaviour, and cast doubt on any other.
+_BEHAVIOUR_ODDS, _DOUBTFUL_ODDS = 20, 100
 
 
 @dataclass
@@ -70,6 +78,11 @@ class FeatureSelector:
                 found.signals.append(spec := _signal(shape))
                 if spec.knots and (words := shape.profile.tallies["words"]):
                     found.doubts.append(f"Rows where {name} is no number, so unknown: {words:,}.")
+                if key not in signals and first_stage_odds_ratio(shape.profile) >= _DOUBTFUL_ODDS:
+                    found.doubts.append(
+                        f"{name} nearly decides the first stage. If it is set after the ad is "
+                        f"shown, pass --ignore {name}."
+                    )
             else:
                 found.features.append(_feature(shape))
             if why == LEAK and name not in found.left_out:
@@ -113,10 +126,14 @@ class FeatureSelector:
             return "it has one value only" if profile.labels["key"][0] else "it is empty"
         if leaks_exactly(profile, counted=self.counted):
             return LEAK
+        if self.shared_requests and not self.counted and leaks_by_request(profile, self.requests):
+            return LEAK
         if profile.by_ad is not None and not self._ads_are_rare:
             return "it is fixed by the ad"
         if signal and (why := self._signal_fault(shape)):
             return why
+        if not (self.shared_requests or self.counted) and shape.follows_position:
+            return _POSITION
         if shape.varies and not signal:
             return "it varies within a request"
         if tallies["dates"] > shape.rows / 2:
@@ -139,7 +156,9 @@ class FeatureSelector:
         if leaks_nearly(shape.profile):
             return LEAK
         if shape.follows_placement:
-            return "it restates the position"
+            return _POSITION
+        if shape.names_behaviour and first_stage_odds_ratio(shape.profile) >= _BEHAVIOUR_ODDS:
+            return "it seems to be measured after the ad is shown; if not, name it in --signals"
         if shape.orders_slates:
             return "slates are sorted by it; name it in --signals if visitors see it"
         if column_key(shape.name) in BID.usual:

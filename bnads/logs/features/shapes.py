@@ -9,7 +9,7 @@ import polars as pl
 from bnads.core.labels import RARE_REQUESTS, is_rare
 from bnads.core.limits import MAX_LABELS
 from bnads.core.values import FLAGS, MISSING, TRUTH
-from bnads.logs.features.profile import MOST_LABELS, Profile
+from bnads.logs.features.profile import MOST_LABELS, PLACEMENT_BASE, Profile
 from bnads.logs.tables.numbers import to_numbers
 
 FEW_NUMBERS = 12  # So few are labels, such as tiers or months.
@@ -23,6 +23,10 @@ _RANKER_NAME = re.compile(
 _VISIBLE_NAME = re.compile(
     r"(?i)price|cost|fee|rating|review|star|discount|bonus|reward|saving|amount|limit|location"
     r"|(^|[\W_])(apr|apy|rate)($|[\W_])"
+)
+_BEHAVIOUR_NAME = re.compile(
+    r"(?i)^(?!.*(prev|prior|before|last|past|recent|avg|mean|hist))"
+    r".*(dwell|hover|engage|watch|scroll|view(ed|ab)|in.?view|visible|seen|time.?(on|spent))"
 )
 
 
@@ -74,6 +78,11 @@ class Shape:
     @property
     def _is_code(self) -> bool:
         return bool(_ID_NAME.search(self.name) or _CODE_NAME.search(self.name))
+
+    @property
+    def names_behaviour(self) -> bool:
+        """Whether it is named like something that the visitor did with this impression."""
+        return bool(_BEHAVIOUR_NAME.search(self.name))
 
     @property
     def is_rounded_id(self) -> bool:
@@ -144,9 +153,21 @@ class Shape:
         """Whether the placement tells its value, as it tells `is_top`."""
         if (pairs := self.profile.by_placement) is None:
             return False
-        by_placement = pairs.group_by("placement").agg(pl.max("rows"))["rows"].sum()
-        overall = pairs.group_by("label").agg(pl.sum("rows"))["rows"].to_numpy().max()
-        return self.rows - by_placement <= 0.05 * (self.rows - overall)
+        return self._misses(pairs, pl.col("placement")) <= 0.05 * self._misses(pairs, pl.lit(0))
+
+    @property
+    def follows_position(self) -> bool:
+        """The same beyond chance, and not by the slate's size alone, as it may tell a device."""
+        if (pairs := self.profile.by_placement) is None or not self.follows_placement:
+            return False
+        by_size = self._misses(pairs, pl.col("placement") // PLACEMENT_BASE)
+        by_placement = self._misses(pairs, pl.col("placement"))
+        return by_size >= max(20 * by_placement, RARE_REQUESTS, 2 * pairs["placement"].n_unique())
+
+    def _misses(self, pairs: pl.DataFrame, known: pl.Expr) -> int:
+        """The rows whose label is not the commonest among those alike in what is `known`."""
+        counts = pairs.with_columns(known=known).group_by("known", "label").agg(pl.sum("rows"))
+        return self.rows - int(counts.group_by("known").agg(pl.max("rows"))["rows"].sum())
 
     @property
     def orders_slates(self) -> bool:

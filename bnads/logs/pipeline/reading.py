@@ -241,5 +241,9 @@ class Reading:
             self.found.ad_rows,
         )
         selection = selector.select(self.found.profiles)
-        self.remarks += selection.doubts
-        return columns.layout(stages, selection)
+        layout, shared = columns.layout(stages, selection), self.found.shared_requests > 0
+        self.remarks += [
+            *selection.doubts,
+            *columns.unchosen(self.options, layout, requests=shared),
+        ]
+        return layout

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 
 from bnads.core.errors import InputError
 from bnads.core.progress import Progress, quiet
+from bnads.core.states import off_scale_notices
 from bnads.logs.delays import merge_delays
 from bnads.logs.history import History
 from bnads.logs.ingested import days_within
@@ -42,6 +44,9 @@ def update_history(
         counts = _without_days(counts, new.manifest, reading)
     else:
         _check_ingested(counts.manifest, new.manifest, reading)
+    for signal in (signal for signal in reading.layout.signals if signal.knots):
+        numbers = np.concatenate([[], *(part[f"s:{signal.name}"].to_numpy() for part in new.rows)])
+        reading.remarks += off_scale_notices(signal.name, numbers, signal.knots)
     parts = [counts.rows, *new.rows]
     if not _SIZED & reading.layout.roles.keys():
         size = pl.concat([part["ad_count"] for part in parts]).max()
