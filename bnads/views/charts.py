@@ -34,7 +34,8 @@ def plot_positions(model: Model, *, ax: Axes | None = None) -> Axes:
     ax = tidy(new_axes(*WIDE) if ax is None else ax)
     raw, adjusted = _raw_rates(model), model.describe().placement_rates
     ticks: dict[float, str] = {}
-    for group in _commonest_sizes(model):
+    groups = _commonest_sizes(model)
+    for group in groups:
         x = max(ticks, default=0) + 1.6 + np.arange(len(group))
         rates = [adjusted[str(placement)] for placement in group]
         first = "" if not ticks else "_"  # An underscore keeps a line out of the legend.
@@ -54,7 +55,10 @@ def plot_positions(model: Model, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(list(ticks)[::step], list(ticks.values())[::step])
     ax.set(xlim=(min(ticks) - 0.7, max(ticks) + 0.7), ylim=(0, ax.get_ylim()[1] * 1.08))
     set_ticks(ax.yaxis)
-    set_title(ax, f"{cut(model.stages[0], 180)} rate by position", legend=True)
+    part = f", {len(groups)} of {len(model.sizes)} sizes" * (len(groups) < len(model.sizes))
+    set_title(
+        ax, f"{cut(model.stages[0], 110 if part else 180)} rate by position{part}", legend=True
+    )
     return ax
 
 

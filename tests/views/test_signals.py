@@ -16,6 +16,7 @@ from bnads.core.text import money, percent
 from bnads.views import plots
 from bnads.views.diagram import Box, Label
 from bnads.views.network import network_diagram, network_graph
+from bnads.views.pages import ad_panel
 from bnads.views.painting import figure_of
 from bnads.views.traffic import Traffic
 from tests.views.awkward_site import AD, FLAG, PAGE, RIVAL, SITE, renamed
@@ -159,3 +160,31 @@ def test_the_report_shows_signals_and_pages_and_says_what_it_valued(page, model,
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     with pytest.raises(bnads.InputError, match="--log"):
         bnads.report(model, candidates=requests.offers)
+
+
+@pytest.fixture(scope="module")
+def uneven_model():
+    """Pages that differ in their rates, ads and sizes. Only `home` and `list` show `gold`."""
+    pages = {"home": (0.1, 3, "gold"), "list": (0.2, 9, "gold"), "deals": (0.5, 12, "blue")}
+    rng, rows = np.random.default_rng(0), []
+    for request in range(600):
+        page = list(pages)[request % 3]
+        rate, size, own = pages[page]
+        ads = rng.permutation([own, *(f"ad{i}" for i in range(size - 1))])
+        rows += [(request, page, ad, k, rng.random() < rate) for k, ad in enumerate(ads, 1)]
+    return bnads.fit(
+        pl.DataFrame(rows, ["request", "page", "ad", "position", "click"], orient="row")
+    )
+
+
+def test_an_ads_panel_compares_only_the_pages_that_show_it(uneven_model):
+    gold, blue, shared = (
+        ad_panel(uneven_model, uneven_model.describe(ad)) for ad in ("gold", "blue", "ad0")
+    )
+    assert "page is <b>list</b>" in gold and "page is <b>deals</b>" in shared
+    assert "Highest when page" not in blue
+
+
+def test_the_position_chart_says_when_it_has_no_room_for_a_size(uneven_model):
+    ax = plots.plot_positions(uneven_model, ax=Figure().add_subplot())
+    assert ax.get_title("left") == "Click rate by position, 2 of 3 sizes"
