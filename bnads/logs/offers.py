@@ -12,7 +12,7 @@ from bnads.logs.parsing.files import File
 from bnads.logs.roles import BID, KEYS, Roles, known_names, match_own_roles
 from bnads.logs.tables.batches import Batch, read_batches
 from bnads.logs.tables.labels import by_value, folded
-from bnads.logs.tables.listing import one_source
+from bnads.logs.tables.listing import list_sources
 from bnads.logs.tables.notation import Notation
 from bnads.logs.tables.opening import open_table
 from bnads.logs.tables.sources import Source
@@ -32,11 +32,21 @@ def read_offers(
     """A row a candidate: `request`, `ad`, any `bid`, `signals` by their own names, and the rest.
 
     `columns` (role -> name) are the log's, and serve where the table has no `request` or `ad`.
-    A blank is null.
+    A blank is null. A glob or a folder may hold many files, each with its own requests.
     """
-    numeric, columns = {signal.name: bool(signal.knots) for signal in signals}, columns or {}
-    known = known_names(_ROLES, [*numeric, *columns.values()])
-    table = open_table(one_source(source, "The offers"), known)
+    numeric = {signal.name: bool(signal.knots) for signal in signals}
+    files = [_read_file(file, numeric, columns or {}, decimal) for file in list_sources(source)]
+    if len(files) > 1:
+        requests = pl.concat([offers["request"].unique() for offers in files])
+        for request in requests.filter(requests.is_duplicated()).sort():
+            raise InputError(f"Two files hold offers of the request {request!r}. Keep one.")
+    return pl.concat(files, how="diagonal_relaxed")
+
+
+def _read_file(
+    source: Source, numeric: Mapping[str, bool], columns: Mapping[str, str], decimal: str | None
+) -> pl.DataFrame:
+    table = open_table(source, known_names(_ROLES, [*numeric, *columns.values()]))
     file = File(table, match_own_roles(table, _ROLES, columns, column_keys(numeric)))
     for role in ("request", "ad"):
         if role not in file.roles:

@@ -21,7 +21,8 @@ def score_table(
     A segment is one label of each feature in `by` (default: all); the others are summed over.
     `score` is the ad's revenue per impression, averaged over its page's placements.
     """
-    segments = _segments(features if by is None else _named(features, by), len(planner.catalog))
+    named = features if by is None else _named(features, by, planner.router.feature)
+    segments = _segments(named, len(planner.catalog))
     batch = Batch(planner.router, segments, "entropic", None, None)
     names = pl.Series(planner.catalog.names, dtype=pl.String)
     parts = [
@@ -53,8 +54,9 @@ def beside(visitors: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*kept, *answers])
 
 
-def _named(features: Sequence[Feature], names: Iterable[str]) -> list[Feature]:
-    columns = dict.fromkeys(map(Vocabulary(features).column, names))
+def _named(features: Sequence[Feature], names: Iterable[str], page: str | None) -> list[Feature]:
+    page = page if any(feature.name == page for feature in features) else None
+    columns = dict.fromkeys(map(Vocabulary(features, page=page).column, names))
     return [features[column] for column in columns if column is not None]
 
 

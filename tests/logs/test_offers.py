@@ -50,3 +50,14 @@ def test_offers_may_use_the_names_of_the_log(save):
 def test_bad_offers_are_an_error_that_says_where(content, message, save):
     with pytest.raises(InputError, match=f"offers.csv.*{message}"):
         read_offers(save(content, "offers.csv"), SIGNALS)
+
+
+def test_offers_may_come_in_a_file_a_day(save):
+    first = save('{"request": "a", "ad": "gold", "apr": 19.9, "bid": null}\n', "offers-1.jsonl")
+    save('{"request": "b", "ad": "gold", "apr": "20%", "badge": "new"}\n', "offers-2.jsonl")
+    days = first.parent / "offers-*.jsonl"
+    offers = read_offers(days, SIGNALS).select("request", "apr", "badge")
+    assert offers.rows() == [("a", "19.9", None), ("b", "0.2", "new")]
+    save('{"request": "a", "ad": "blue"}\n', "offers-3.jsonl")
+    with pytest.raises(InputError, match="Two files hold offers of the request 'a'"):
+        read_offers(days, SIGNALS)

@@ -7,6 +7,7 @@ from pytest import approx
 import bnads
 from bnads import QueryError, logs
 from bnads.model.pages import pages_of
+from bnads.slates.scores import score_table
 from bnads.views.entropy import Steps
 from bnads.views.wheel import entropy_diagram
 from tests.slates.markets import one_by_one
@@ -170,3 +171,8 @@ def test_a_column_in_the_wrong_table_gets_a_notice(model, requests):
     notices = " ".join(model.slates(swapped[0], candidates=swapped[1]).attrs["notices"])
     assert "Features among the offers have no effect: credit." in notices
     assert "Signals among the visitors have no effect: preapproved." in notices
+
+
+def test_scores_may_call_the_page_page(spelt_model):
+    table, _ = score_table(spelt_model.planner(), spelt_model.features, ["page"], placements=False)
+    assert set(table["surface"]) == {page.name for page in spelt_model.pages.pages}
