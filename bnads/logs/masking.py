@@ -45,8 +45,10 @@ def _request_shares(rows: pl.DataFrame) -> Floats:
 def _requests_seen(request: pl.Series, codes: pl.Series, shares: Floats, labels: int) -> Floats:
     """The requests in which each label is seen. It is exact for those that may be rare."""
     seen = sums(codes.to_numpy(), shares, labels)
+    if not (rare := is_rare(seen, shares.sum())).any():
+        return seen
     # A label on one row of a request has only a share of it so far.
-    at = np.flatnonzero(is_rare(seen, shares.sum())[codes.to_numpy()])
+    at = np.flatnonzero(rare[codes.to_numpy()])
     rows = pl.DataFrame({"code": codes[at], "request": request[at], "share": shares[at]})
     parts = rows.drop_nulls().group_by("code", "request").agg(rest=1 - pl.sum("share"))
     return seen + sums(parts["code"].to_numpy(), parts["rest"].to_numpy(), len(seen))

@@ -32,6 +32,9 @@ def stack_rows(frames: Sequence[pl.DataFrame], layout: Layout) -> pl.DataFrame:
 
 def compact_rows(frames: Sequence[pl.DataFrame], layout: Layout, *, fold: bool) -> pl.DataFrame:
     """Part of a log in as few rows as will do. `fold` says that the whole log is known to fold."""
+    first = frames[0]
+    if len(frames) == 1 and not fold and not first["request"].has_nulls():
+        return first.select(stack_rows([], layout).columns)  # Whole requests do not add up.
     return pl.concat(_split(_folded(stack_rows(frames, layout), layout, fold), layout))
 
 

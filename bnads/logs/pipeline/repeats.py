@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 
 _FEATURES, _OUTCOMES = "^raw:(?s).*$", "^stated:(?s).*$"
@@ -47,7 +48,9 @@ def find_repeats(
 def _sharing(rows: pl.DataFrame, *alike: str) -> pl.DataFrame:
     """The rows that share their id and these columns with another, and the `slot` they share."""
     slot = rows.select(pl.struct("key", *alike).hash()).to_series()
-    return rows.with_columns(slot=slot).filter(slot.is_duplicated())
+    ordered = np.sort(slot.to_numpy())  # Several times as quick as `is_duplicated`.
+    twice = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    return rows.with_columns(slot=slot).filter(slot.is_in(twice.implode()))
 
 
 def _timed(rows: pl.DataFrame) -> bool:

@@ -1,4 +1,4 @@
-"""CSV and its kin."""
+"""CSV, TSV and other delimited text."""
 
 import csv
 from collections.abc import Collection, Iterator
