@@ -1,12 +1,15 @@
 """The catalog: read from a table, or made from the log when there is none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
 from bnads.core.catalog import IMPRESSION, Ad, Catalog
 from bnads.core.errors import InputError, listed
+from bnads.core.features import UNKNOWN, Feature
+from bnads.core.labels import as_text, fold
 from bnads.core.limits import MAX_ADS, MAX_BID, check_limit
+from bnads.core.states import States
 from bnads.core.values import DASHES
 from bnads.logs.history import History
 from bnads.logs.roles import (
@@ -44,8 +47,12 @@ def read_catalog(
     *,
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
+    attributes: Iterable[Feature] = (),
 ) -> Catalog:
-    """Read a catalog. It may name the ad and the stages by the log's `columns` (role -> name)."""
+    """Read a catalog. It may name the ad and the stages by the log's `columns` (role -> name).
+
+    `attributes` are those that a model has learned, which the catalog may spell in its own way.
+    """
     columns = columns or {}
     table = open_table(one_source(source, "The catalog"), known_names(_ROLES, columns.values()))
     roles = match_own_roles(table, _ROLES, columns)
@@ -64,29 +71,56 @@ def read_catalog(
     ):
         check_limit("ads", len(rows) + batch.frame.height, MAX_ADS, "List only those to be served.")
         parts.append(_read_ads(batch, stages, columns, rows))
-        for name, cells in texts.items():
-            cells.append(tidy(batch.labels(others[name]).texts()))
+        for name, pieces in texts.items():
+            pieces.append(tidy(batch.labels(others[name]).texts()))
     ads = pl.concat(parts)
     groups = (
         spelt_once(ads[n]).cast(pl.String).replace("", None).alias(n)
         for n in ("advertiser", "category")
     )
-    values = {name: _attribute(pl.concat(texts[name])) for name in sorted(texts)}
+    learned = {column_key(attribute.name): attribute for attribute in attributes}
+    values = {}
+    for name in sorted(texts):
+        cells, known = pl.concat(texts[name]), learned.get(column_key(name))
+        if known is None:
+            values[name] = _attribute(cells)
+        else:
+            values[name if fold(name) == known.name else known.name] = _as_learned(cells, known)
     return Catalog(
         Ad(**row, attributes=tuple((n, x) for n, v in values.items() if (x := v[at]) is not None))
         for at, row in enumerate(ads.with_columns(groups).rename({"ad": "name"}).to_dicts())
     )
 
 
-def _attribute(texts: pl.Series) -> list[float | str | None]:
-    """Each ad's value. Text that no two ads share, such as a headline, says nothing of others."""
+def _attribute(texts: pl.Series, *, shared: bool = False) -> list[float | str | None]:
+    """Each ad's value. Text that no two ads share, such as a headline, says nothing of others.
+
+    It is kept if it is `shared` with the ads of another catalog.
+    """
     numbers = to_numbers(texts)
     coded = texts.str.contains(r"^0\d+$").any()
     if not coded and numbers.is_finite().sum() >= numbers.is_nan().sum():
-        words = texts.set(~numbers.is_nan().fill_null(False), None)
-        return [word or number for word, number in zip(words, numbers, strict=True)]
+        return _numbers_or_words(texts, numbers)
     labels = spelt_once(texts).cast(pl.String).replace(["", *DASHES], None)
-    return labels.to_list() if labels.drop_nulls().is_duplicated().any() else [None] * len(texts)
+    shared = shared or labels.drop_nulls().is_duplicated().any()
+    return labels.to_list() if shared else [None] * len(texts)
+
+
+def _numbers_or_words(texts: pl.Series, numbers: pl.Series) -> list[float | str | None]:
+    words = texts.set(~numbers.is_nan().fill_null(False), None)
+    return [word or number for word, number in zip(words, numbers, strict=True)]
+
+
+def _as_learned(texts: pl.Series, attribute: Feature) -> list[float | str | None]:
+    """Each ad's value, with the model's own label for one that says the same, as Y does for yes."""
+    if attribute.knots:
+        return _numbers_or_words(texts, to_numbers(texts))
+    states, values = States(attribute.labels, (), (), ()), _attribute(texts, shared=True)
+    for at, (text, value) in enumerate(zip(texts, values, strict=True)):
+        if value is not None and (state := int(states.find(text))) != UNKNOWN:
+            label = attribute.labels[state]
+            values[at] = value if fold(as_text(value)) == label else label
+    return values
 
 
 def _read_ads(

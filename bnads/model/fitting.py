@@ -14,6 +14,9 @@ from bnads.model.content import Content, Settings
 from bnads.model.pages import pages_of
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from bnads.core.features import Feature
     from bnads.logs import History, Layout, Source
 
 
@@ -40,10 +43,14 @@ def fit_content(
     return Content(parameters, catalog.ads, settings, history.summary, positions, pages)
 
 
-def catalog_of(ads: Source | Catalog, layout: Layout, decimal: str | None = None) -> Catalog:
-    """A catalog whose ads pay on stages of this layout."""
+def catalog_of(
+    ads: Source | Catalog, layout: Layout, decimal: str | None, attributes: Iterable[Feature] = ()
+) -> Catalog:
+    """A catalog whose ads pay on stages of this layout. `attributes` are those learned already."""
     if isinstance(ads, Catalog):
         for stage in {ad.pays_on for ad in ads} - {IMPRESSION, *layout.stages}:
             raise InputError(f"In the catalog: {unknown_name('stage', stage, layout.stages)}")
         return ads
-    return logs.read_catalog(ads, layout.stages, columns=layout.roles, decimal=decimal)
+    return logs.read_catalog(
+        ads, layout.stages, columns=layout.roles, decimal=decimal, attributes=attributes
+    )

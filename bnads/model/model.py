@@ -225,7 +225,8 @@ class Model:
     def with_ads(self, ads: Source | Catalog, *, decimal: str | None = None) -> Self:
         """The same networks under another catalog: new bids, and ads that come and go."""
         settings = replace(self.content.settings, catalog_given=True)
-        catalog = catalog_of(ads, Layout(self.stages, roles=self.summary.roles), decimal)
+        layout = Layout(self.stages, roles=self.summary.roles)
+        catalog = catalog_of(ads, layout, decimal, self.content.parameters.attributes.features)
         return self._with(replace(self.content, ads=catalog.ads, settings=settings))
 
     def save(self, path: PathLike) -> None:
