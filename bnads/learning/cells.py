@@ -12,11 +12,12 @@ from bnads.core.features import Feature
 from bnads.core.labels import fold
 from bnads.core.placements import Placement
 from bnads.core.signals import Signals
-from bnads.learning.coding import Coded, code_column
+from bnads.learning.coding import Coded, code_column, most_labels
 from bnads.learning.delays import trials
 from bnads.learning.expert import Expert
 from bnads.logs.arrays import RowArrays
 from bnads.logs.history import History
+from bnads.logs.layout import FeatureSpec
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,14 @@ def number_cells(
     """Number what a history holds, along with any labels and placements that an expert stated."""
     frame, layout, stated = history.rows, history.layout, expert.labels
     rows = RowArrays(frame, layout.stages, placements=expert.placement_rates)
-    requests = rows.impressions / rows.ad_count
-    features, signals = (
-        [code_column(s, frame[x + s.name], requests, stated.get(fold(s.name), ())) for s in specs]
-        for x, specs in (("x:", layout.features), ("s:", layout.signals))
-    )
+    requests, most = rows.impressions / rows.ad_count, most_labels(frame, len(rows.names))
+
+    def coded(spec: FeatureSpec, prefix: str) -> Coded:
+        column = frame[prefix + spec.name]
+        return code_column(spec, column, requests, stated.get(fold(spec.name), ()), most)
+
+    features = [coded(spec, "x:") for spec in layout.features]
+    signals = [coded(spec, "s:") for spec in layout.signals]
     states = np.array([x.codes for x in features], np.uint8).reshape(len(features), frame.height)
     codes = np.array([x.codes for x in signals], np.float64).reshape(len(signals), frame.height).T
     stray = np.any([np.zeros(frame.height, bool), *(x.stray for x in features + signals)], axis=0)

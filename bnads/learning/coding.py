@@ -11,6 +11,9 @@ from bnads.core.labels import BLANK, OTHER, as_number, bin_labels, fold, is_mask
 from bnads.core.limits import MAX_LABELS
 from bnads.logs.arrays import factorize
 from bnads.logs.layout import FeatureSpec
+from bnads.logs.tables.labels import enum_labels
+
+_MOST_STATES, _MOST_WORK = 2600, 2e10  # The work of a Newton step is ads × states².
 
 
 class Coded(NamedTuple):
@@ -21,8 +24,17 @@ class Coded(NamedTuple):
     stray: Bools  # [row]
 
 
+def most_labels(rows: pl.DataFrame, ads: int) -> int:
+    """The labels that one column may keep, so that all of them fit in a Hessian."""
+    columns = (x for x in rows if x.name.startswith(("x:", "s:")) and x.dtype == pl.Enum)
+    sizes = np.array([sum(not is_masked(label) for label in enum_labels(x)) for x in columns])
+    room = min(_MOST_STATES, (_MOST_WORK / (ads + 1)) ** 0.5)
+    fitting = [most for most in range(MAX_LABELS + 1) if np.minimum(sizes, most).sum() <= room]
+    return fitting[-1]
+
+
 def code_column(
-    spec: FeatureSpec, column: pl.Series, requests: Floats, stated: tuple[str, ...] = ()
+    spec: FeatureSpec, column: pl.Series, requests: Floats, stated: tuple[str, ...], most: int
 ) -> Coded:
     """`requests` is each row's share of a request. An expert's `stated` labels come first."""
     if spec.knots:
@@ -37,7 +49,7 @@ def code_column(
         for weight, label in sorted(free)
         if not (label == OTHER or is_masked(label) or (label == BLANK and is_rare(-weight, total)))
     ]
-    labels = [*fixed, *sorted(named[: MAX_LABELS - 1 - len(fixed)], key=_natural)]
+    labels = [*fixed, *sorted(named[: max(most - 1 - len(fixed), 0)], key=_natural)]
     state |= {fold(label): index for index, label in enumerate(labels)}
     states = np.array([state.get(fold(label), len(labels)) for label in seen], np.uint8)
     pooled = states == len(labels)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bnads.core.arrays import Floats, Ints
 from bnads.learning.design import Effect, Space
@@ -43,7 +44,7 @@ class Hierarchy:
         self.own_width, self.places = len(varying), _places([*common, *by_ad])
         self.number = np.zeros(self.columns.max() + 1, np.intp)
         self.number[self.columns] = np.arange(len(self.columns))
-        self._common = self._laid_out(common, slice(0, 1), len(self.columns))[0]
+        self._common = csr_array(self._laid_out(common, slice(0, 1), len(self.columns))[0])
 
         modelled, thin = slice(0, space.modelled), slice(space.modelled, space.ads)
         self.widths = np.where(np.arange(space.ads) < space.modelled, self.own_width, 1)

@@ -48,11 +48,8 @@ def learn(
 
     progress("learning the funnel")
     ads = [None, *(None if i is None else catalog.ads[i] for i in map(catalog.find, cells.ads))]
-    described, placements, priors = (
-        Described.of(ads),
-        _placements(cells),
-        stage_priors(expert, cells),
-    )
+    described, placements = Described.of(ads), _placements(cells)
+    priors = stage_priors(expert, cells)
     own = 3 + sum(len(space.nodes[node].labels) for node in space.varying)
     draws = int(np.clip(_DRAWN // (space.modelled * len(priors) * own), 64, 256))
     stages, edges = [], []

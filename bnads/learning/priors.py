@@ -50,6 +50,7 @@ LEAST_EVIDENCE = 2.0  # the log Bayes factor that a term needs, if it is not alw
 EDGE_SD = 0.04  # an effect this large over the audience keeps its edge, however few the ad's rows
 
 UNSTATED_SD = 0.4  # of the effect of a label that an expert left out
+FIRM_SD = 0.2  # the most by which an ad departs from a belief, until the log outweighs it
 EXPERT_ADS = 30.0  # that a belief counts for, so that one ad at odds with it does not undo it
 EXPERT_OUTWEIGHED = 3.0  # by a log this many times its worth, after which ads differ freely
 

@@ -242,3 +242,13 @@ def test_an_ad_is_uncertain_for_visitors_that_it_was_kept_from():
     seen, unseen = (model.revenue(["picky"], {"credit": credit}) for credit in ("good", "poor"))
     assert seen.interval == pytest.approx((0.098, 0.102), abs=0.001)
     assert unseen.interval[0] < 0.03 < 0.2 < unseen.interval[1]
+
+
+def test_past_the_limit_on_all_labels_the_widest_features_pool_their_rarest(monkeypatch):
+    monkeypatch.setattr("bnads.learning.coding._MOST_STATES", 13)
+    rows = [("a", f"t{t}", d, 1000 * (20 - t), 50 * (20 - t)) for t in range(20) for d in "xyz"]
+    model = bnads.fit(counts(rows, "ad town device impressions click"), features=["town", "device"])
+    device, town = model.features
+    assert device.labels == ("x", "y", "z")
+    assert town.labels == (*(f"t{t}" for t in range(9)), "(other)")
+    assert click(model, ["a"], {"town": "t15"}) == pytest.approx([0.05], rel=0.02)

@@ -122,14 +122,8 @@ def _attributes(ads: Sequence[Ad]) -> Iterator[Feature]:
             continue
         counts = Counter(fold(as_text(cell)) for cell in cells)
         # A lone ad speaks for its advertiser or category. Any other label of its own is a name.
-        fewest = max(
-            [
-                name not in GROUPS,
-                *sorted(counts.values())[-_MOST_LABELS - 1 :][: len(counts) > _MOST_LABELS],
-            ]
-        )
-        labels = sorted(
-            label for label, count in counts.items() if count > fewest and label != OTHER
-        )
+        beyond = sorted(counts.values(), reverse=True)[_MOST_LABELS:]
+        fewest = max([int(name not in GROUPS), *beyond])
+        labels = sorted(x for x, count in counts.items() if count > fewest and x != OTHER)
         if labels and max(counts.values()) < len(ads):
             yield Feature(name, (*labels, OTHER))

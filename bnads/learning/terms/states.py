@@ -16,9 +16,7 @@ from bnads.network.columns import indexes
 def state_effects(space: Space, rows: Rows, codes: Floats, prior: StagePrior) -> Term:
     """`codes` is [row, signal]. The effects are the shared one, the own one, and an expert's."""
     features = rows.states.shape[1]
-    allowed = [
-        node for node in range(rows.states.shape[1] + codes.shape[1]) if node not in prior.forbidden
-    ]
+    allowed = [node for node in range(features + codes.shape[1]) if node not in prior.forbidden]
     entries = []
     for node in allowed:
         part = space.columns.states[node]
@@ -32,26 +30,21 @@ def state_effects(space: Space, rows: Rows, codes: Floats, prior: StagePrior) ->
         entries.append(Entry(column, (1 - beyond) * rows.attributed))
         if beyond.any():
             entries.append(Entry(np.minimum(column + 1, part.stop - 1), beyond * rows.attributed))
-    columns, loadings, blocks = basis(space, [n for n in allowed if n not in prior.effects])
+    columns, loadings, blocks = _basis(space, [n for n in allowed if n not in prior.effects])
     effects = [Effect(columns, loadings, HeavyTailed(priors.SHARED_SCALES, blocks))]
-    columns, loadings, blocks = basis(
-        space, free_nodes(space, prior, len(allowed) and allowed[-1] + 1)
-    )
+    free = [node for node in allowed if node in space.varying and node not in prior.firm]
+    columns, loadings, blocks = _basis(space, free)
     effects.append(Effect(columns, loadings, HeavyTailed(priors.OWN_SCALES, blocks), own=True))
     for node, belief in prior.effects.items():
-        columns, loadings, _ = basis(space, [node])
+        columns, loadings, _ = _basis(space, [node])
         effects.append(Effect(columns, np.eye(len(columns)), Fixed(belief.sd), mean=belief.mean))
         if node in prior.firm and node in space.varying:
-            effects.append(Effect(columns, loadings, Fixed(min(belief.sd.mean(), 0.2)), own=True))
+            sd = min(belief.sd.mean(), priors.FIRM_SD)
+            effects.append(Effect(columns, loadings, Fixed(sd), own=True))
     return Term(entries, effects)
 
 
-def free_nodes(space: Space, prior: StagePrior, below: int) -> list[int]:
-    """The nodes, of the first so many, on which ads may differ at will."""
-    return [n for n in space.varying if n < below and n not in prior.forbidden | prior.firm]
-
-
-def basis(space: Space, nodes: Sequence[int]) -> tuple[Ints, Floats, Ints]:
+def _basis(space: Space, nodes: Sequence[int]) -> tuple[Ints, Floats, Ints]:
     """The nodes' columns and contrasts, and each contrast's block: 2 × node, and 1 for a trend."""
     parts = [space.columns.states[node] for node in nodes]
     each = [contrasts(space.nodes[n], space.shares[p]) for n, p in zip(nodes, parts, strict=True)]
