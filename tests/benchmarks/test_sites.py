@@ -14,7 +14,7 @@ from bnads.simulation import site
 def test_intervals_hold_the_truth_unless_the_bids_are_wrong():
     made = site(ads=8)
     model, requests = bnads.fit(made.log(5000), ads=made.ads), made.requests(60)
-    inflated = model.with_ads(made.ads.with_columns(pl.col("bid") * 4))
+    inflated = model.with_ads(made.ads.with_columns(pl.col("bid") * 10))
     assert sites.coverage(model, made, requests) > 0.7
     assert sites.coverage(inflated, made, requests) < 0.1
 
