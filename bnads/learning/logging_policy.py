@@ -12,7 +12,7 @@ from bnads.learning.cells import Cells
 from bnads.learning.design import Rows, Space
 from bnads.learning.interaction_search import find_interactions
 from bnads.learning.priors import StagePrior
-from bnads.learning.solver import Fit, fit_terms
+from bnads.learning.solver import fit_terms
 from bnads.learning.terms.interactions import Interaction, layered, own_interactions
 from bnads.learning.terms.intercepts import intercepts
 from bnads.learning.terms.states import state_effects
@@ -23,6 +23,7 @@ _NOT_SHOWN = 2  # pairs that were not shown, taken for each that was
 _SEARCHES = 2  # for interactions
 _TOLERANCE = 20.0  # Beliefs are only covariates, so they need not be exact.
 _FEWEST_ADS = 3  # for the policy's choice among them to say anything
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Beliefs(NamedTuple):
@@ -52,21 +53,21 @@ def fit_beliefs(cells: Cells, space: Space) -> Beliefs:
     rows, profile = _rows(cells, space, requests, on_page, page)
     prior = StagePrior(ad_sd=1.0, forbidden=frozenset({cells.page} - {None}))  # type: ignore[arg-type]
     by_state = state_effects(space, rows, np.zeros((len(profile), 0)), prior)
+    own = by_state.effects[1]
     terms, column = [intercepts(prior), by_state], space.columns.width
     rivalry, fit = np.zeros(len(requests)), fit_terms(space, rows, terms, tolerance=_TOLERANCE)
     for search in range(1 + _SEARCHES):
         if search:
-            layers = layered(find_interactions(space, fit, by_state.effects[1]), column)
-            added = [own_interactions(space, rows, x, by_state.effects[1].columns) for x in layers]
+            layers = layered(find_interactions(space, fit, own), column)
+            added = [own_interactions(space, rows, x, own.columns) for x in layers]
             searches.append(list(zip(layers, added, strict=True)))
             terms, column = terms + added, column + len(layers)
         # Where many ads suit a visitor, each is shown less. That says nothing of any one of them.
         slope, curvature = (sums(profile, x, len(rivalry)) for x in (fit.residual, fit.weight))
         rivalry += np.clip((slope - rivalry) / (curvature + 1), -1, 1)
         fit = fit_terms(space, rows, terms, fit, tolerance=_TOLERANCE, offset=rivalry[profile])
-    if by_state.effects[1] in fit.evidence:
-        effects[:, by_state.effects[1].columns] = fit.part(by_state.effects[1])
-    favour[1 : space.modelled] = (_intercepts(fit) - np.log(cells.running[: space.modelled]))[1:]
+    effects, shown_at = fit.spread(own, effects.shape), fit.coefficients(1)[:, INTERCEPT]
+    favour[1 : space.modelled] = (shown_at - np.log(cells.running[: space.modelled]))[1:]
     found = [
         [
             (m, m.sd * fit.of(term.effects[0])[m.ad, 0])
@@ -76,11 +77,6 @@ def fit_beliefs(cells: Cells, space: Space) -> Beliefs:
         for each in searches
     ]
     return Beliefs(favour, effects, found)
-
-
-def _intercepts(fit: Fit) -> Floats:
-    shared, own = fit.hierarchy.coefficients(fit.mean)
-    return shared[INTERCEPT] + own[0][:, INTERCEPT]
 
 
 def _rows(
@@ -114,6 +110,3 @@ def _evenly(items: Ints, count: int) -> Ints:
         return items
     steps = np.arange(count)
     return items[((steps + steps * _GOLDEN % 1) * len(items) / count).astype(np.intp)]
-
-
-_GOLDEN = (5**0.5 - 1) / 2

@@ -38,8 +38,8 @@ def choose_edges(
 ) -> StageEdges:
     """Search each network's edges, and take away the effects of those that it lacks."""
     columns, shares, values = space.columns, space.shares, posterior.coefficients
-    means = columns.of_nodes(columns.by_node(values * shares))
-    effects = (values - means) * columns.of_nodes(np.ones(len(space.nodes)))
+    means = columns.by_node(values * shares)
+    effects = (values - columns.of_nodes(means)) * columns.of_nodes(np.ones(len(space.nodes)))
     losses, events, cost = _losses(space, fit, effects)
     power, departure = (
         columns.by_node(x**2 * shares) for x in (effects, effects - effects[GENERAL])
@@ -65,7 +65,7 @@ def choose_edges(
         present[ad] = _search(loss, settled, jointly=ad <= _SEARCHED_ADS)
     own = present & ((departure > np.maximum(power / 4, EDGE_SD**2)) | ~present[GENERAL])
     kept = values * columns.of_nodes(present, rest=True)
-    kept[:, INTERCEPT] += (columns.by_node(values * shares) * ~present).sum(axis=1)
+    kept[:, INTERCEPT] += (means * ~present).sum(axis=1)
     return StageEdges(present, own, np.sqrt(power) * present, kept, joints)
 
 
